@@ -1,0 +1,165 @@
+import type { Logger, OffsetStore, RecordSink, TransactionHook } from '../types/adapters.js';
+import type { FeedItem, FeedRecord, FeedType } from '../types/item.js';
+import type { HttpOptions } from './http.js';
+import type { KafkaOptions } from './kafka.js';
+
+/** Options that can be set for the whole source and again for one feed. */
+export interface FeedOptions {
+  /** Where records go. Required for the Kafka sink. */
+  topic?: string;
+  /**
+   * From the end of a feed's poll to its next; 0 is allowed.
+   * @defaultValue 60,000
+   */
+  pollIntervalMs?: number;
+  /** A cron expression in place of the interval, in UTC unless `timezone` names an IANA zone. */
+  schedule?: string | { cron: string; timezone?: string };
+  /** An interval that follows the feed's own pace, `ttl` and `Cache-Control`, in place of the fixed one. */
+  adaptive?: { minMs: number; maxMs: number };
+  /**
+   * For a feed with no state: `'current'` its present items, `'new'` none of them, `'archive'` all its pages, a `Date`
+   * those not dated earlier.
+   * @defaultValue `'current'`
+   */
+  startFrom?: 'current' | 'new' | 'archive' | Date;
+  /**
+   * What makes an item news: its `'content'`, its `'id'` (edits are not sent), or the text that a function gives.
+   * @defaultValue `'content'`
+   */
+  dedupe?: 'content' | 'id' | ((item: FeedItem) => string);
+  /**
+   * How long an item is remembered after it left the feed.
+   * @defaultValue 30 days
+   */
+  retentionMs?: number;
+  /**
+   * How many items that left the feed are remembered, oldest out first.
+   * @defaultValue the larger of 2,000 and five times the feed's length
+   */
+  maxRemembered?: number;
+  /**
+   * `'skip'` turns away items with no title, id or link.
+   * @defaultValue `'fill'`
+   */
+  incomplete?: 'fill' | 'skip';
+  /** Overrides the feed's own word on its character set. */
+  encoding?: string;
+  /** Makes a document of any other format an error. */
+  type?: FeedType;
+  /** Adds the item's `raw` XML or JSON, or its `namespaces` data, to each record. */
+  include?: { raw?: boolean; namespaces?: boolean };
+  /** How older pages are followed. */
+  paging?: {
+    /**
+     * The most older pages fetched in one poll; 0 follows none.
+     * @defaultValue 100, and 1,000 for `startFrom: 'archive'`
+     */
+    maxPages?: number;
+    /**
+     * Asks for `?paged=2`, `?paged=3`... where the feed links to no older page.
+     * @defaultValue false
+     */
+    wordpress?: boolean;
+  };
+  /** Limits, headers, credentials, TLS and proxy. A feed's are laid over the source's. */
+  http?: HttpOptions;
+}
+
+/** One feed, with options of its own. */
+export interface FeedConfig extends FeedOptions {
+  url: string;
+  /** Keys the feed's state, so that its URL can change. Without it the key is the URL less its secrets. */
+  id?: string;
+  /** Stands in wherever the URL would show, for a URL with a secret in its path. */
+  publicUrl?: string;
+}
+
+/** A feed's URL, or the feed with options of its own. */
+export type FeedInput = string | FeedConfig;
+
+/**
+ * Turns an item into the value of its Kafka record. To reject an item for good, throw an `RssSourceError` with code
+ * `invalid`: the item is skipped. Any other error is taken to be passing, and the item is tried again.
+ */
+export type Serializer = (item: FeedItem, record: FeedRecord) => string | Uint8Array | Promise<string | Uint8Array>;
+
+/** One process's fixed share of the feeds. */
+export interface FixedTask {
+  /** From 0 to `count - 1`. */
+  index: number;
+  count: number;
+}
+
+/** How the source watches Kafka. */
+export interface HealthOptions {
+  /**
+   * How often Kafka is asked for a sign of life.
+   * @defaultValue 15,000
+   */
+  intervalMs?: number;
+  /**
+   * How long it may take to answer.
+   * @defaultValue 10,000
+   */
+  timeoutMs?: number;
+  /** Stops the source with `error` once it has been unable to deliver for this long. By default it waits and resumes. */
+  stopAfterMs?: number;
+}
+
+/** The config of a source. */
+export interface RssSourceConfig extends FeedOptions {
+  feeds: readonly FeedInput[];
+  /**
+   * The source's identity, as a group id is a consumer's: it scopes offsets, transactions and the group. Required with
+   * `kafka`.
+   * @defaultValue `'rss'`
+   */
+  name?: string;
+  /** The cluster behind the default sink and store. */
+  kafka?: KafkaOptions;
+  /** Where records go instead of Kafka. */
+  sink?: RecordSink;
+  /** Where state is kept instead of Kafka. */
+  offsetStore?: OffsetStore;
+  /** Makes the host's own `sink` and `offsetStore` commit together, for exactly-once delivery without Kafka. */
+  transaction?: TransactionHook;
+  /**
+   * Fetches in flight.
+   * @defaultValue 64
+   */
+  concurrency?: number;
+  /**
+   * Fetches in flight to one host.
+   * @defaultValue 4
+   */
+  concurrencyPerHost?: number;
+  /**
+   * How the Kafka sink writes an item: as JSON, in Kafka Connect's `{ schema, payload }` envelope, as that envelope's
+   * payload alone, or through a function.
+   * @defaultValue `'json'`
+   */
+  format?: 'json' | 'connect-json' | 'connect-payload' | Serializer;
+  /**
+   * The record's key. `'id'` is the feed and the item's id, so an update follows its original and compaction is safe;
+   * `'feed'` keeps a feed in order.
+   * @defaultValue `'id'`
+   */
+  key?: 'id' | 'feed' | null | ((item: FeedItem) => string);
+  /** Where skipped items go, with the reason. */
+  deadLetterTopic?: string;
+  /**
+   * `'auto'`: a Kafka consumer group shares the feeds among the processes of this `name`. `{ index, count }`: the host
+   * names this process's share.
+   * @defaultValue `'auto'` with the Kafka store, else one task
+   */
+  tasks?: 'auto' | FixedTask;
+  /** The Kafka health check, and when to give up. */
+  health?: HealthOptions;
+  /**
+   * How long `stop()` lets a commit under way finish.
+   * @defaultValue 10,000
+   */
+  stopTimeoutMs?: number;
+  /** @defaultValue warnings and errors to stderr */
+  logger?: Logger;
+}

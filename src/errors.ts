@@ -1,0 +1,51 @@
+/** What kind of thing went wrong. */
+export type ErrorCode =
+  | 'config'
+  | 'http'
+  | 'auth'
+  | 'timeout'
+  | 'network'
+  | 'tls'
+  | 'blocked'
+  | 'too-large'
+  | 'parse'
+  | 'sink'
+  | 'store'
+  | 'fenced'
+  | 'stopped'
+  | 'invalid'
+  | 'consumer';
+
+/** What an error carries besides its code. */
+export interface ErrorDetails {
+  url?: string;
+  status?: number;
+  retryAfterMs?: number;
+  cause?: unknown;
+}
+
+/** Every error of this library. Neither its message nor its cause holds a secret. */
+export class RssSourceError extends Error {
+  override readonly name = 'RssSourceError';
+  readonly code: ErrorCode;
+  /** The feed concerned, secrets removed. */
+  declare readonly url?: string;
+  /** The HTTP status, where there was one. */
+  declare readonly status?: number;
+  /** How long the server asked to be left alone, capped. */
+  declare readonly retryAfterMs?: number;
+
+  constructor(code: ErrorCode, message: string, { cause, ...details }: ErrorDetails = {}) {
+    super(message, cause === undefined ? undefined : { cause });
+    this.code = code;
+    for (const [field, value] of Object.entries(details)) {
+      if (value !== undefined) Object.assign(this, { [field]: value });
+    }
+  }
+}
+
+/** The message of whatever was thrown. A failed connection to several addresses has none of its own. */
+export function messageOf(error: unknown): string {
+  if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join('; ');
+  return typeof error === 'object' && error !== null && 'message' in error ? String(error.message) : String(error);
+}

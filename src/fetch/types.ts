@@ -1,0 +1,50 @@
+import type { HttpOptions } from '../config/http.js';
+import type { Redact } from '../secrets.js';
+
+/** What fetching needs to know of a feed. */
+export interface FetchFeed {
+  /** As configured, secrets included. Credentials and custom headers go to this origin only. */
+  readonly url: string;
+  /** Stands for the feed in errors and logs. */
+  readonly publicUrl: string;
+  /** The source's options merged with the feed's. Feeds with none of their own share one object. */
+  readonly http: HttpOptions;
+  /** Removes this feed's secrets, one in its path included. */
+  readonly redact: Redact;
+}
+
+export interface Validators {
+  etag?: string;
+  lastModified?: string;
+}
+
+export interface FetchRequest {
+  feed: FetchFeed;
+  validators?: Validators;
+  /** An older page to fetch in place of the feed, and the reply that linked to it. */
+  page?: { url: string; from: FetchReply };
+  signal: AbortSignal;
+}
+
+export interface FetchReply {
+  /** Unpacked; `undefined` for a 304. */
+  body: Buffer | undefined;
+  /** Where the document was found after redirects, secrets included. */
+  servedUrl: string;
+  /** Whether any request that led here went to a public address. */
+  viaPublicAddress: boolean;
+  contentType?: string;
+  validators: Validators;
+  /** The new address, secrets included, if the feed's own URL redirects permanently. */
+  movedTo?: string;
+  /** From `Cache-Control`. */
+  maxAgeMs?: number;
+  /** The response headers named by `promoteHeaders`. */
+  promoted?: Record<string, string>;
+}
+
+export interface Fetcher {
+  /** Rejects with an `RssSourceError` free of secrets, or with the signal's reason. */
+  fetch(request: FetchRequest): Promise<FetchReply>;
+  close(): Promise<void>;
+}

@@ -1,0 +1,65 @@
+import type { FeedItem, FeedType } from '../types/item.js';
+
+export interface ReadOptions {
+  /** The URL that served the document, less its secrets. */
+  baseUrl: string;
+  contentType?: string;
+  /** Overrides the feed's own word on its character set. */
+  encoding?: string;
+  /** Any other format is an error. */
+  type?: FeedType;
+  raw?: boolean;
+  namespaces?: boolean;
+  /** The limit on a gzip file's unpacked size. */
+  maxBytes: number;
+  signal?: AbortSignal;
+}
+
+/** What the item itself says, with no fallback, nothing from its feed and no URL resolved. Absent where it is silent. */
+export interface OwnFields {
+  title?: string;
+  /** The alternate link. */
+  link?: string;
+  /** `guid`, `id` or `rdf:about`. */
+  id?: string;
+  /** `description` or `summary`; `''` if present but empty. */
+  description?: string;
+  /** Joined by `', '`. */
+  author?: string;
+  /** The URL of the first enclosure. */
+  enclosure?: string;
+}
+
+export interface ReadWarning {
+  code: 'encoding' | 'date';
+  message: string;
+}
+
+export interface ReadItem {
+  fields: Omit<FeedItem, 'feed'>;
+  own: OwnFields;
+  /** `fields.date` in milliseconds since the epoch. */
+  time?: number;
+  warning?: ReadWarning;
+  /** Why the item cannot be read. `fields` then holds what could be saved, and an id that tells it from others. */
+  unreadable?: string;
+}
+
+/** What lets the next read of a feed pass over the items that have not changed. Opaque, immutable and small. */
+export type ReadMemo = object;
+
+export interface ReadDocument {
+  title?: string;
+  /** The absolute URL of the next older page. */
+  olderPage?: string;
+  /** From `ttl` or `sy:updatePeriod`. */
+  ttlMs?: number;
+  /** In document order. A number is the position in the memo's document of an item that would read exactly the same. */
+  items: (ReadItem | number)[];
+  /** Applies to the items that were read in full. */
+  warning?: ReadWarning;
+  memo: ReadMemo;
+}
+
+/** Rejects with an `RssSourceError` of code `parse` or `too-large`; the caller adds the feed's URL. */
+export type ReadFeed = (bytes: Buffer, options: ReadOptions, previous?: ReadMemo) => Promise<ReadDocument>;

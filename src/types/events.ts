@@ -1,0 +1,111 @@
+import type { RssSourceError } from '../errors.js';
+import type { FeedItem, FeedRecord } from './item.js';
+import type { Health } from './status.js';
+
+/** How one poll of one feed ended. */
+export interface PollResult {
+  url: string;
+  /** `changed`: records were written. `deferred`: the feed was not read, or its poll was called off. */
+  status: 'changed' | 'unchanged' | 'failed' | 'deferred';
+  /** The number of records written. */
+  emitted: number;
+  error?: RssSourceError;
+}
+
+/** What one poll cost. */
+export interface PollStats {
+  /** The feed's `id`, else its URL: unique within a source. */
+  feed: string;
+  /** Unpacked bytes fetched, older pages included. */
+  bytes: number;
+  /** Time spent fetching; 0 if no request was made. */
+  fetchMs: number;
+  /** How long after it fell due the poll began. */
+  lagMs: number;
+  /** Polls of this feed that have failed in a row, this one included. */
+  consecutiveFailures: number;
+}
+
+/** Something that deserves a look although delivery goes on. */
+export interface Warning {
+  /**
+   * `encoding` and `date`: a delivered item is ambiguous. `moved`: the feed redirects permanently. `gone`: it answered
+   * 410 and is retired. `feed-lists`: processes of this name disagree on the feeds. `offsets`: the offsets topic is at
+   * risk.
+   */
+  code: 'encoding' | 'date' | 'moved' | 'gone' | 'feed-lists' | 'offsets';
+  /** The feed's URL; `''` for a warning about the whole source. */
+  url: string;
+  message: string;
+}
+
+/** Why an item cannot be delivered. */
+export type SkipReason = 'incomplete' | 'too-large' | 'invalid' | 'unreadable';
+
+/** An item that was turned away for good. */
+export interface Skipped {
+  url: string;
+  reason: SkipReason;
+  /** The reason in words. */
+  message: string;
+  item: FeedItem;
+}
+
+/** Items may have rolled off a feed unseen. */
+export interface Gap {
+  url: string;
+  /** Why they could not be fetched. */
+  message: string;
+}
+
+/** One successful commit. */
+export interface Commit {
+  records: number;
+  feeds: number;
+  durationMs: number;
+}
+
+/** The share of the feeds that this process polls. */
+export interface Assignment {
+  /** Each feed's `id`, else its URL. */
+  feeds: string[];
+  /** The partitions of the offsets topic that it owns, with `tasks: 'auto'`. */
+  partitions?: number[];
+}
+
+/** A fetched document that gave records or could not be read. */
+export interface FetchedDocument {
+  url: string;
+  outcome: 'changed' | 'unreadable';
+  /** The bytes as served, unpacked, less any secret of the feed that they echo. */
+  body: Uint8Array;
+  contentType?: string;
+}
+
+/** The events of a source. A listener that throws or rejects is logged and changes nothing about delivery. */
+export interface RssSourceEvents {
+  /** A record was committed. */
+  item: (record: FeedRecord) => void;
+  /** A poll of a feed ended. */
+  poll: (result: PollResult, stats: PollStats) => void;
+  /** A poll failed. The feed is tried again after a back-off. */
+  feedError: (error: RssSourceError) => void;
+  /** The sink or store failed, or Kafka did not answer its health check. The source will try again. */
+  deliveryError: (error: RssSourceError) => void;
+  /** The sink and store work again after a `deliveryError`. */
+  deliveryRestored: () => void;
+  warning: (warning: Warning) => void;
+  /** Once per item. */
+  skipped: (skipped: Skipped) => void;
+  gap: (gap: Gap) => void;
+  commit: (commit: Commit) => void;
+  /** This process's share was set or has changed. */
+  assignment: (assignment: Assignment) => void;
+  document: (document: FetchedDocument) => void;
+  /** `status().health` changed. */
+  health: (health: Health) => void;
+  /** The source has closed everything, after `stop()` or before `error`. */
+  stopped: () => void;
+  /** The source has stopped by itself. With no listener the error is thrown. */
+  error: (error: RssSourceError) => void;
+}

@@ -1,0 +1,56 @@
+/** The feed that an item came from. */
+export interface ItemFeed {
+  /** The configured URL with its secrets removed, or the feed's `publicUrl`. */
+  url: string;
+  title?: string;
+  /** The `id` given to the feed in the config. */
+  id?: string;
+}
+
+/** A file attached to an item, such as a podcast's audio. */
+export interface Enclosure {
+  url: string;
+  type?: string;
+  /** In bytes, as the feed states it. */
+  length?: number;
+}
+
+/** One item of a feed. Its text is the publisher's: HTML is passed on unsanitised. */
+export interface FeedItem {
+  feed: ItemFeed;
+  /** The title, else `''`. */
+  title: string;
+  /** `guid`, `id` or `rdf:about` as written; else the link; else a digest of title and content. */
+  id: string;
+  /** The alternate link; else a permalink `guid`; else the first enclosure; else `''`. Absolute. */
+  link: string;
+  /** The description or summary; else the full content. */
+  content?: string;
+  /** The item's authors joined by `', '`; else the feed's. */
+  author?: string;
+  /** Updated, else published, in UTC: `2019-03-08T19:59:11Z`. */
+  date?: string;
+  /** First published, in UTC. */
+  published?: string;
+  fullContent?: string;
+  categories?: string[];
+  enclosures?: Enclosure[];
+  /** The URL of the item's comments. */
+  comments?: string;
+  /** The item's own XML or JSON, with `include: { raw: true }`. */
+  raw?: string;
+  /** feedsmith's data for each namespace (`itunes`, `podcast`, `georss`...), with `include: { namespaces: true }`. */
+  namespaces?: Record<string, unknown>;
+}
+
+/** An item on its way to a sink. */
+export interface FeedRecord {
+  topic?: string;
+  key: string | null;
+  value: FeedItem;
+  /** `rss.change` (`new` or `updated`), `rss.fingerprint` and any promoted response headers. */
+  headers: Record<string, string>;
+}
+
+/** The families of feed formats. `'rss'` covers 0.90 to 2.0, the RDF-based 1.0 included. */
+export type FeedType = 'rss' | 'atom' | 'json';

@@ -1,0 +1,78 @@
+import type { KafkaOptions } from '../config/kafka.js';
+import type { RssSourceError } from '../errors.js';
+import type { Log } from '../log.js';
+import type { Warning } from './events.js';
+
+/** A record, serialized. */
+export interface WireRecord {
+  topic: string;
+  key: string | null;
+  value: Buffer;
+  headers: Record<string, string>;
+}
+
+/** How the link tells the source what happens in the cluster. */
+export interface LinkListener {
+  /**
+   * With `tasks: 'auto'`: every partition owned from now on. A partition that is lost and regained is first reported
+   * missing. When a partition is given up in good order, the link lets its commit under way finish first.
+   */
+  assigned(partitions: readonly number[]): void;
+  warning(warning: Warning): void;
+  /** The link can never work again, for instance when `fenced`. */
+  fatal(error: RssSourceError): void;
+}
+
+export interface LinkOptions {
+  name: string;
+  kafka: KafkaOptions;
+  /** Whether state is kept in Kafka. If not, the link only writes records, with no transaction and no group. */
+  keepsState: boolean;
+  tasks: 'auto' | { index: number; count: number };
+  /** The data and dead-letter topics known at the start; none if the host has its own sink. */
+  topics: readonly string[];
+  /** The present list of feeds, whoever owns them, for noticing processes that disagree. Cheap to call. */
+  feedList(): { digest: string; count: number };
+  listener: LinkListener;
+  log: Log;
+}
+
+/** Records that the broker will never take, being too large. Nothing of their commit is visible. */
+export interface Refusal {
+  refused: readonly WireRecord[];
+  /** A record size, as `sizeOf` counts, that their topic is known to take. */
+  fits: number;
+}
+
+/**
+ * The source's whole view of Kafka. `load` and `commit` never overlap; `check` and `close` may come at any time.
+ * Every rejection is an `RssSourceError` free of secrets, and leaves the link usable unless `fatal` was called.
+ */
+export interface KafkaLink {
+  /** Creates missing topics and connects. With `'auto'`, resolves once `assigned` has been called, even with none. */
+  open(signal: AbortSignal): Promise<void>;
+  /** The partition of the offsets topic that holds a key. Valid from the first `assigned` on. */
+  partitionOf(key: string): number;
+  /**
+   * The committed state of keys that this task owns, with every earlier transaction on them ended: the last owner's,
+   * and one of our own whose outcome is unknown. May be called in several batches, and again for the same key.
+   */
+  load(keys: readonly string[], signal: AbortSignal): Promise<ReadonlyMap<string, string>>;
+  /** The bytes that a record counts for against `maxRecordBytes`. */
+  sizeOf(record: WireRecord): number;
+  /** The largest record that the client will send to a topic. */
+  maxRecordBytes(topic: string): number;
+  /**
+   * Writes records, in order, and state in one transaction, creating a missing topic first. Commits nothing if a key's
+   * partition was not owned throughout. After a rejection the outcome is unknown until `load` tells.
+   */
+  commit(
+    records: readonly WireRecord[],
+    changes: ReadonlyMap<string, string | null>,
+    signal: AbortSignal,
+  ): Promise<Refusal | undefined>;
+  /** Rejects unless the cluster answers in time. */
+  check(timeoutMs: number): Promise<void>;
+  /** Safe at any moment and twice. Ends within seconds even if no broker answers; nothing then keeps the process alive. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,31 @@
+import type { EventEmitter } from 'eventemitter3';
+import type { FeedInput } from '../config/options.js';
+import type { PollResult, RssSourceEvents } from './events.js';
+import type { SourceStatus } from './status.js';
+
+/** Polls feeds and delivers their items. Where a method takes a `feed`, give its `id` or its URL. */
+export interface RssSource extends EventEmitter<RssSourceEvents> {
+  /** The `name` of the config. */
+  readonly name: string;
+  /** Opens the sink and store, loads state and begins polling. Rejects with the cause if they cannot be opened. */
+  start(): Promise<void>;
+  /**
+   * Polls every feed of this task now, and resolves once all is committed. It ignores schedule and back-off but not
+   * `Retry-After`. A failed feed is a result; a failed sink or store rejects.
+   */
+  pollOnce(): Promise<PollResult[]>;
+  /** Aborts fetches, lets a commit under way finish and closes everything. Safe twice and during `start()`. */
+  stop(): Promise<void>;
+  /** Throws a `config` error if the feed is wrong or already there. */
+  addFeed(feed: FeedInput): void;
+  /** Resolves once nothing more of the feed will be written. Its state is kept unless `forget` is set. */
+  removeFeed(feed: string, options?: { forget?: boolean }): Promise<void>;
+  /** Stops polling one feed, or all. Resolves once nothing more of them will be written. */
+  pause(feed?: string): Promise<void>;
+  /** Undoes `pause` for one feed, or all. Naming a feed that a 410 retired tries it again. */
+  resume(feed?: string): void;
+  /** Deletes a feed's state, so that its next poll begins again from `startFrom`. */
+  resetFeed(feed: string): Promise<void>;
+  status(): SourceStatus;
+  [Symbol.asyncDispose](): Promise<void>;
+}
