@@ -1,13 +1,206 @@
 import { z } from 'zod';
 
-/** How to reach Kafka. */
-export interface KafkaOptions {
-  brokers: readonly string[];
+/** Properties by their librdkafka or broker names, such as `'linger.ms'`. */
+export type KafkaProperties = Readonly<Record<string, string | number | boolean>>;
+
+/** TLS towards the brokers. Certificates and keys are PEM text, not paths. */
+export interface KafkaTlsOptions {
+  /** @defaultValue the system's certificate authorities */
+  ca?: string | Uint8Array | readonly (string | Uint8Array)[];
+  /** The client's certificate, for mutual TLS. */
+  cert?: string | Uint8Array;
+  /** The private key of `cert`. */
+  key?: string | Uint8Array;
+  /** Decrypts `key`. */
+  passphrase?: string;
+  /**
+   * `false` accepts any certificate.
+   * @defaultValue true
+   */
+  rejectUnauthorized?: boolean;
 }
 
-export const kafkaSchema = z.strictObject({ brokers: z.array(z.string()).min(1) });
+/** An OAuth token for SASL OAUTHBEARER. */
+export interface KafkaToken {
+  value: string;
+  /** When it expires, in milliseconds since 1970. A new one is asked for before then. */
+  expiresAt: number;
+  /** @defaultValue the client id */
+  principal?: string;
+  extensions?: Record<string, string>;
+}
+
+/** How to log in to the brokers. */
+export type KafkaSaslOptions =
+  | { mechanism: 'plain' | 'scram-sha-256' | 'scram-sha-512'; username: string; password: string }
+  | {
+      mechanism: 'oauthbearer';
+      /** Called by each connection. Leave it out to set the `sasl.oauthbearer.*` properties in `client` instead. */
+      token?: () => KafkaToken | Promise<KafkaToken>;
+    }
+  | {
+      mechanism: 'gssapi';
+      /** The client's principal; required with `keytab`. */
+      principal?: string;
+      /** The path of a keytab to log in from. Without one the ticket cache is used as it stands. */
+      keytab?: string;
+      /** @defaultValue `'kafka'` */
+      serviceName?: string;
+    };
+
+/** How a missing topic is created. A topic that exists is left as it is. */
+export interface KafkaTopicOptions {
+  /** @defaultValue the broker's; 32 for the offsets topic */
+  partitions?: number;
+  /** @defaultValue the broker's */
+  replicationFactor?: number;
+  /** Topic properties, such as `'retention.ms'`. */
+  config?: KafkaProperties;
+}
+
+/** How `<name>.offsets` is created and treated. */
+export interface KafkaOffsetsTopicOptions extends KafkaTopicOptions {
+  /**
+   * Carries on, with a warning, when the topic has lost records. Feeds whose state is gone begin again at `startFrom`.
+   * @defaultValue false
+   */
+  acceptLoss?: boolean;
+}
+
+/** How to reach Kafka. */
+export interface KafkaOptions {
+  /** Each as `host:port`. */
+  brokers: readonly string[];
+  /** @defaultValue `'kafka-rss-source'` */
+  clientId?: string;
+  /** @defaultValue false */
+  ssl?: boolean | KafkaTlsOptions;
+  sasl?: KafkaSaslOptions;
+  /**
+   * How long to try to reach a broker when opening.
+   * @defaultValue 15,000
+   */
+  connectTimeoutMs?: number;
+  /** Raw properties for every connection. Those that would break exactly-once delivery are refused. */
+  client?: KafkaProperties;
+  /** Raw properties for producers, laid over `client`. */
+  producer?: KafkaProperties;
+  /** Raw properties for consumers, laid over `client`. */
+  consumer?: KafkaProperties;
+  /** For the data and dead-letter topics. */
+  topic?: KafkaTopicOptions;
+  /** For `<name>.offsets`. */
+  offsetsTopic?: KafkaOffsetsTopicOptions;
+  /**
+   * With `tasks: 'auto'`: how long the same processes may disagree on the feeds before the `feed-lists` warning.
+   * @defaultValue 60,000
+   */
+  feedListGraceMs?: number;
+}
+
+/** Properties that delivery depends on, each with the values that change nothing. */
+const RESERVED = new Map<string, readonly string[]>([
+  ['acks', ['all', '-1']],
+  ['request.required.acks', ['all', '-1']],
+  ['enable.idempotence', ['true']],
+  ['transactional.id', []],
+  ['delivery.report.only.error', []],
+  ['allow.auto.create.topics', ['false']],
+  ['isolation.level', ['read_committed']],
+  ['enable.auto.commit', ['false']],
+  ['auto.commit.enable', ['false']],
+  ['auto.offset.reset', ['earliest']],
+  ['enable.partition.eof', []],
+  ['group.id', []],
+  ['group.instance.id', []],
+  ['group.protocol', ['classic']],
+  ['partition.assignment.strategy', ['cooperative-sticky']],
+]);
+
+function objectionTo(name: string, value: unknown): string | undefined {
+  if (name === 'bootstrap.servers' || name === 'metadata.broker.list') return 'is set by kafka.brokers';
+  if (name.endsWith('_cb')) return 'is a callback, which cannot be set';
+  // The client also takes its topic-level properties with this prefix.
+  const harmless = RESERVED.get(name.replace(/^topic\./, ''));
+  if (!harmless || harmless.includes(String(value).toLowerCase())) return undefined;
+  return 'is set by the library, as exactly-once delivery depends on it; remove it';
+}
+
+const properties = z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]));
+
+const clientProperties = properties.superRefine((given, context) => {
+  for (const [name, value] of Object.entries(given)) {
+    const message = objectionTo(name, value);
+    if (message) context.addIssue({ code: 'custom', path: [name], message });
+  }
+});
+
+const text = z.string().min(1);
+const pem = z
+  .union([z.string(), z.instanceof(Uint8Array)])
+  .refine((value) => Buffer.from(value).includes('-----BEGIN '), 'must be PEM text, not a path');
+
+const tls = z
+  .strictObject({
+    ca: z.union([pem, z.array(pem).min(1)]).optional(),
+    cert: pem.optional(),
+    key: pem.optional(),
+    passphrase: z.string().optional(),
+    rejectUnauthorized: z.boolean().optional(),
+  })
+  .refine(({ cert, key }) => !cert === !key, 'needs cert and key together');
+
+const sasl = z.discriminatedUnion('mechanism', [
+  z.strictObject({ mechanism: z.enum(['plain', 'scram-sha-256', 'scram-sha-512']), username: text, password: text }),
+  z.strictObject({
+    mechanism: z.literal('oauthbearer'),
+    token: z.custom<() => KafkaToken>((value) => typeof value === 'function', 'must be a function').optional(),
+  }),
+  z
+    .strictObject({
+      mechanism: z.literal('gssapi'),
+      principal: text.optional(),
+      keytab: text.optional(),
+      serviceName: text.optional(),
+    })
+    .refine(({ keytab, principal }) => !keytab || principal, { path: ['principal'], error: 'is required with keytab' }),
+]);
+
+const topic = z.strictObject({
+  partitions: z.int().min(1).max(100_000).optional(),
+  replicationFactor: z.int().min(1).max(32_767).optional(),
+  config: properties.optional(),
+});
+
+export const kafkaSchema = z.strictObject({
+  brokers: z.array(z.string().regex(/^[^\s@]+$/, 'must be host:port, without credentials')).min(1),
+  clientId: text.optional(),
+  ssl: z.union([z.boolean(), tls]).optional(),
+  sasl: sasl.optional(),
+  connectTimeoutMs: z.int().positive().optional(),
+  client: clientProperties.optional(),
+  producer: clientProperties.optional(),
+  consumer: clientProperties.optional(),
+  topic: topic.optional(),
+  offsetsTopic: topic
+    .extend({ acceptLoss: z.boolean().optional() })
+    .refine(({ config }) => (config?.['cleanup.policy'] ?? 'compact') === 'compact', {
+      path: ['config', 'cleanup.policy'],
+      error: "must be 'compact', or state would be deleted",
+    })
+    .optional(),
+  feedListGraceMs: z.int().nonnegative().optional(),
+});
+
+const SECRET_PROPERTY = /password|secret|passphrase|key\.pem$|^sasl\.oauthbearer\.(config|extensions)$|jaas/;
 
 /** Every value in the options that must never show. */
-export function kafkaSecrets(_kafka: KafkaOptions): string[] {
-  return [];
+export function kafkaSecrets({ ssl, sasl, client, producer, consumer }: KafkaOptions): string[] {
+  const { key, passphrase } = typeof ssl === 'object' ? ssl : ({} as KafkaTlsOptions);
+  const raw = [client, producer, consumer]
+    .flatMap((given) => Object.entries(given ?? {}))
+    .filter(([name]) => SECRET_PROPERTY.test(name))
+    .map(([, value]) => String(value));
+  const password = sasl && 'password' in sasl ? sasl.password : undefined;
+  return [password, passphrase, key && Buffer.from(key).toString(), ...raw].filter((secret) => secret !== undefined);
 }
