@@ -1,0 +1,78 @@
+// `npm run build`: src/ to dist/. Types are checked apart, by `tsc --noEmit`.
+import { createHash } from 'node:crypto';
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join, posix, relative } from 'node:path';
+import { root } from './setup/commands.mjs';
+import { installNpmPackages } from './setup/npm-packages.mjs';
+
+const dist = join(root, 'dist');
+const stamp = join(root, '.cache/build-stamp');
+const INPUTS = ['package.json', 'package-lock.json', 'tsconfig.json', 'scripts/build.mjs'];
+
+const readIfPresent = (path) => (existsSync(path) ? readFileSync(path, 'utf8') : undefined);
+
+function filesIn(directory) {
+  if (!existsSync(directory)) return [];
+  const entries = readdirSync(directory, { recursive: true, withFileTypes: true });
+  return entries.filter((entry) => entry.isFile()).map((entry) => join(entry.parentPath, entry.name));
+}
+
+function digest(files) {
+  const hash = createHash('sha256');
+  for (const file of files.toSorted()) hash.update(`${file}\0${readIfPresent(file)}\0`);
+  return hash.digest('hex');
+}
+
+/** Every output of tsc, by its path in dist/. */
+async function compile() {
+  // `npm pack` in a fresh clone gets here first.
+  if (!existsSync(join(root, 'node_modules/typescript'))) installNpmPackages();
+  const { default: ts } = await import('typescript');
+  const { config } = ts.readConfigFile(join(root, 'tsconfig.json'), ts.sys.readFile);
+  const { fileNames, options } = ts.parseJsonConfigFileContent(config, ts.sys, root, { noCheck: true });
+  const program = ts.createProgram(fileNames, options);
+  const outputs = new Map();
+  const { diagnostics } = program.emit(undefined, (path, text) => outputs.set(relative(dist, path), text));
+  const problems = [...program.getSyntacticDiagnostics(), ...diagnostics];
+  if (problems.length > 0) {
+    console.error(ts.formatDiagnostics(problems, ts.createCompilerHost(options)));
+    process.exit(1);
+  }
+  return outputs;
+}
+
+/**
+ * dist/cjs/ serves `require()`. Its entry points only hand on the ES modules, so each class exists once. The
+ * declarations are repeated there because TypeScript takes a file's module format from its folder.
+ */
+function commonJsFace(outputs) {
+  const face = new Map([['cjs/package.json', '{ "type": "commonjs", "sideEffects": false }\n']]);
+  for (const [path, text] of outputs) if (path.endsWith('.d.ts')) face.set(join('cjs', path), text);
+  for (const entry of Object.values(JSON.parse(readIfPresent(join(root, 'package.json'))).exports)) {
+    if (!entry.require) continue;
+    const target = posix.relative(posix.dirname(entry.require), entry.default);
+    face.set(relative('dist', entry.require), `module.exports = require('${target}');\n`);
+  }
+  return face;
+}
+
+/** Replaces only what changed, each file whole, so that a process running from dist/ never sees half a file. */
+function publish(outputs) {
+  for (const [name, text] of outputs) {
+    const path = join(dist, name);
+    if (readIfPresent(path) === text) continue;
+    mkdirSync(dirname(path), { recursive: true });
+    const draft = `${stamp}.${process.pid}`;
+    writeFileSync(draft, text);
+    renameSync(draft, path);
+  }
+  for (const path of filesIn(dist)) if (!outputs.has(relative(dist, path))) rmSync(path, { force: true });
+}
+
+const inputs = digest([...filesIn(join(root, 'src')), ...INPUTS.map((name) => join(root, name))]);
+if (readIfPresent(stamp) !== inputs + digest(filesIn(dist))) {
+  const outputs = await compile();
+  mkdirSync(dirname(stamp), { recursive: true });
+  publish(new Map([...outputs, ...commonJsFace(outputs)]));
+  writeFileSync(stamp, inputs + digest(filesIn(dist)));
+}
