@@ -1,26 +1,256 @@
-import { z } from 'zod';
+import { unescape as percentDecode } from 'node:querystring';
+import { secretsInUrl } from '../secrets.js';
+
+export { httpSchema } from './http-schema.js';
+
+/** A user name and password. Basic is sent at once; Digest (RFC 7616) answers the server's challenge. */
+export interface PasswordAuth {
+  type: 'basic' | 'digest';
+  username: string;
+  password: string;
+}
+
+/** NTLMv2. */
+export interface NtlmAuth {
+  type: 'ntlm';
+  /** `user`, `DOMAIN\user` or `user@domain`. */
+  username: string;
+  password: string;
+  /** @defaultValue the part of `username` before a backslash, else none */
+  domain?: string;
+  /** @defaultValue none */
+  workstation?: string;
+}
+
+/** A token sent as `Authorization: Bearer <token>`. */
+export interface BearerAuth {
+  type: 'bearer';
+  token: string;
+}
+
+/** Kerberos through SPNEGO, with the process's ticket cache or keytab. Needs the `kerberos` package. */
+export interface NegotiateAuth {
+  type: 'negotiate';
+  /** @defaultValue `HTTP@<host>`, or `HTTP/<host>` on Windows */
+  service?: string;
+  /**
+   * Whose ticket to use.
+   * @defaultValue the cache's default principal
+   */
+  principal?: string;
+}
+
+/** The request that an {@link AuthFunction} is asked to authorize. */
+export interface AuthRequest {
+  method: 'GET' | 'CONNECT';
+  /** The URL with its query, or `host:port` for `CONNECT`. */
+  url: string;
+  /** Set when the last value was refused: the `WWW-Authenticate` or `Proxy-Authenticate` header, `''` for none. */
+  challenge?: string;
+  /** Aborts when the fetch times out or is stopped. */
+  signal: AbortSignal;
+}
+
+/**
+ * Gives the whole `Authorization` value (`Proxy-Authorization` for a proxy). It is called before each request, and once
+ * more with `challenge` if that is refused.
+ */
+export type AuthFunction = (request: AuthRequest) => string | Promise<string>;
+
+/** How to log in to a server or an HTTP proxy. */
+export type HttpAuth = PasswordAuth | NtlmAuth | BearerAuth | NegotiateAuth | AuthFunction;
+
+/** A version of TLS. */
+export type TlsVersion = 'TLSv1' | 'TLSv1.1' | 'TLSv1.2' | 'TLSv1.3';
+
+/** Whom to trust and who to be. Certificates and keys are given as their contents, not as file names. */
+export interface TlsOptions {
+  /**
+   * The authorities to trust, in PEM, in place of Node's.
+   * @defaultValue Node's trust store, with `NODE_EXTRA_CA_CERTS`
+   */
+  ca?: string | Uint8Array | readonly (string | Uint8Array)[];
+  /**
+   * The only certificates accepted from the feed's host, each as PEM, as its SHA-256 fingerprint in hex, or as
+   * `sha256/<base64>` of its public key. A pin takes the place of the usual checks, unless `ca` is set too.
+   */
+  pin?: string | readonly string[];
+  /** A client certificate in PEM, shown to the feed's origin only. Needs `key`. */
+  cert?: string | Uint8Array;
+  /** The private key of `cert`, in PEM. */
+  key?: string | Uint8Array;
+  /** A client certificate and its key as PKCS #12, in place of `cert` and `key`. */
+  pfx?: Uint8Array;
+  /** Unlocks `key` or `pfx`. */
+  passphrase?: string;
+  /**
+   * A version below 1.2 also allows the weak signatures that it needs.
+   * @defaultValue `'TLSv1.2'`
+   */
+  minVersion?: TlsVersion;
+  /** @defaultValue `'TLSv1.3'` */
+  maxVersion?: TlsVersion;
+  /**
+   * `false` trusts any certificate, so anyone on the path can read and forge the feed. A `pin` still holds.
+   * @defaultValue true
+   */
+  rejectUnauthorized?: boolean;
+}
+
+/** A proxy, with more than its URL can say. */
+export interface ProxyOptions {
+  /** `http:`, `https:`, `socks4:`, `socks4a:`, `socks5:` or `socks5h:`. Its user-info stands for Basic `auth`. */
+  url: string;
+  /** A SOCKS proxy takes `'basic'` only. */
+  auth?: HttpAuth;
+  /**
+   * Reaches `http:` feeds through a `CONNECT` tunnel too, as `https:` feeds always are.
+   * @defaultValue false
+   */
+  tunnel?: boolean;
+  /**
+   * Who turns a feed's host name into an address. `'local'` tunnels to the very address that passed the rule on private
+   * networks.
+   * @defaultValue `'proxy'`, but `'local'` for `socks4:`
+   */
+  resolve?: 'proxy' | 'local';
+  /**
+   * Hosts that are reached directly, each written as in `NO_PROXY`.
+   * @defaultValue none
+   */
+  noProxy?: readonly string[];
+  /** For the connection to an `https:` proxy itself. */
+  tls?: TlsOptions;
+}
+
+/** Which of the server's validators go back to it. */
+export interface ConditionalOptions {
+  /**
+   * Sends `If-None-Match`.
+   * @defaultValue true
+   */
+  etag?: boolean;
+  /**
+   * Sends `If-Modified-Since`.
+   * @defaultValue true
+   */
+  lastModified?: boolean;
+}
 
 /** How feeds are fetched. */
 export interface HttpOptions {
+  /**
+   * One deadline for a document: connecting, logging in, redirects and the body.
+   * @defaultValue 30,000
+   */
   timeoutMs?: number;
+  /**
+   * The largest document, counted after unpacking.
+   * @defaultValue 64 MiB
+   */
   maxBytes?: number;
+  /** Sent to the feed's origin only. They may replace `User-Agent` and `Accept`. Their values count as secrets. */
   headers?: Record<string, string>;
+  /**
+   * Sent to the feed's origin only. User-info in a feed's URL is Basic auth and comes first. `false` keeps the source's
+   * credentials from one feed.
+   */
+  auth?: HttpAuth | false;
+  /** Trust, client certificate and protocol versions. */
+  tls?: TlsOptions;
+  /**
+   * A proxy's URL or options, or `false` for none.
+   * @defaultValue from `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`
+   */
+  proxy?: string | ProxyOptions | false;
+  /**
+   * Whether the server is asked to answer 304 for a feed that has not changed.
+   * @defaultValue true
+   */
+  conditional?: boolean | ConditionalOptions;
+  /**
+   * Response headers to copy to each record's headers, under the names given here. Cookies and credentials are refused.
+   * @defaultValue none
+   */
+  promoteHeaders?: readonly string[];
+  /**
+   * `false` refuses every address that is not public, for URLs that strangers supply. Even with `true`, a redirect or
+   * page link never leads from a public address to a private one.
+   * @defaultValue true
+   */
+  allowPrivateNetworks?: boolean;
 }
 
+export const DEFAULT_TIMEOUT_MS = 30_000;
 export const DEFAULT_MAX_BYTES = 64 * 1024 * 1024;
 
-export const httpSchema = z.strictObject({
-  timeoutMs: z.number().positive().optional(),
-  maxBytes: z.number().positive().optional(),
-  headers: z.record(z.string(), z.string()).optional(),
-});
+const definedIn = <T extends object>(options: T) =>
+  Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) as Partial<T>;
 
-/** A feed's options laid over the source's. */
-export function mergeHttp(source: HttpOptions, feed: HttpOptions): HttpOptions {
-  return { ...source, ...feed, headers: { ...source.headers, ...feed.headers } };
+const byLowerCaseName = (headers: Record<string, string>) =>
+  Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
+
+/** The options less the client certificate. */
+export function anonymousTls({ cert, key, pfx, passphrase, ...trust }: TlsOptions): TlsOptions {
+  return trust;
 }
+
+/** A feed's options laid over the source's: `headers` and `tls` entry by entry, the others whole. */
+export function mergeHttp(source: HttpOptions, feed: HttpOptions): HttpOptions {
+  const merged = { ...source, ...definedIn(feed) };
+  if (source.headers && feed.headers) {
+    merged.headers = { ...byLowerCaseName(source.headers), ...byLowerCaseName(feed.headers) };
+  }
+  if (source.tls && feed.tls) {
+    merged.tls = { ...(feed.tls.cert || feed.tls.pfx ? anonymousTls(source.tls) : source.tls), ...definedIn(feed.tls) };
+  }
+  return merged;
+}
+
+/** The credentials in a URL's user-info. */
+export function userInfoOf(url: URL): PasswordAuth | undefined {
+  if (!url.username && !url.password) return undefined;
+  return { type: 'basic', username: percentDecode(url.username), password: percentDecode(url.password) };
+}
+
+export const basicToken = ({ username, password }: PasswordAuth) =>
+  Buffer.from(`${username}:${password}`).toString('base64');
+
+/** A header's value, and the parts that a server might echo alone: the token after a scheme, the value of a cookie. */
+export function headerSecrets(value: string): string[] {
+  const parts = value.split(/[\s;,]+/).flatMap((part) => [part, part.replace(/^[^=]+=/, '').replaceAll('"', '')]);
+  return [value, ...parts.slice(1).filter((part) => part.length >= 8)];
+}
+
+function authSecrets(auth: HttpOptions['auth']): string[] {
+  if (typeof auth !== 'object' || auth.type === 'negotiate') return [];
+  if (auth.type === 'bearer') return [auth.token];
+  return auth.type === 'basic' ? [auth.password, basicToken(auth)] : [auth.password];
+}
+
+const tlsSecrets = (tls: TlsOptions = {}) =>
+  [tls.passphrase, tls.key && Buffer.from(tls.key).toString()].filter((secret) => secret !== undefined);
+
+/** The secrets in a URL, and the form in which its user-info travels. */
+export const urlSecrets = (url: URL) => [...secretsInUrl(url), ...authSecrets(userInfoOf(url))];
+
+function proxySecrets(proxy: HttpOptions['proxy']): string[] {
+  if (!proxy) return [];
+  const { url, auth, tls }: ProxyOptions = typeof proxy === 'string' ? { url: proxy } : proxy;
+  return [...(URL.canParse(url) ? urlSecrets(new URL(url)) : [url]), ...authSecrets(auth), ...tlsSecrets(tls)];
+}
+
+/** Their values are ordinary words, such as `application/xml`, that messages need. */
+const PLAIN_HEADERS = /^(?:accept(?:-.+)?|cache-control|pragma|host)$/i;
 
 /** Every value in the options that must never show. */
 export function httpSecrets(http: HttpOptions): string[] {
-  return Object.values(http.headers ?? {});
+  return [
+    ...Object.entries(http.headers ?? {}).flatMap(([name, value]) =>
+      PLAIN_HEADERS.test(name) ? [] : headerSecrets(value),
+    ),
+    ...authSecrets(http.auth),
+    ...tlsSecrets(http.tls),
+    ...proxySecrets(http.proxy),
+  ];
 }

@@ -31,7 +31,7 @@ export interface FetchReply {
   body: Buffer | undefined;
   /** Where the document was found after redirects, secrets included. */
   servedUrl: string;
-  /** Whether any request that led here went to a public address. */
+  /** Whether any request that led here is known to have gone to a public address. */
   viaPublicAddress: boolean;
   contentType?: string;
   validators: Validators;
@@ -41,6 +41,8 @@ export interface FetchReply {
   maxAgeMs?: number;
   /** The response headers named by `promoteHeaders`. */
   promoted?: Record<string, string>;
+  /** Set if secrets came up that the feed's own `redact` cannot know: use it on any message that quotes the reply. */
+  redact?: Redact;
 }
 
 export interface Fetcher {

@@ -1,0 +1,121 @@
+import { constants } from 'node:buffer';
+import { createSecureContext, type SecureContextOptions } from 'node:tls';
+import { z } from 'zod';
+import { messageOf } from '../errors.js';
+import type { AuthFunction, HttpAuth, HttpOptions, ProxyOptions, TlsOptions } from './http.js';
+import { isCredentialHeader, isHeaderName, isHeaderValue, isProxyUrl, parsePin } from './http-syntax.js';
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const OWN_HEADERS =
+  /^(?:connection|keep-alive|transfer-encoding|upgrade|expect|content-length|range|if-none-match|if-modified-since|proxy-authorization)$/i;
+const UNSENDABLE = 'has a line break or a character that a header cannot carry';
+
+/** A union that names the wrong field of an object, where `z.union` would only say that no member fits. */
+function objectOr<A, B>(object: z.ZodType<A>, other: z.ZodType<B>) {
+  return z.unknown().transform((value, context): A | B => {
+    const result = (typeof value === 'object' && value !== null ? object : other).safeParse(value);
+    for (const issue of result.error?.issues ?? []) context.addIssue({ ...issue });
+    return result.success ? result.data : z.NEVER;
+  });
+}
+
+const name = z.string().min(1);
+const login = { username: z.string(), password: z.string() };
+
+const authObject = z.discriminatedUnion('type', [
+  z.strictObject({
+    type: z.literal('basic'),
+    ...login,
+    username: z.string().regex(/^[^:]*$/, 'cannot hold a colon in Basic auth'),
+  }),
+  z.strictObject({ type: z.literal('digest'), ...login }),
+  z.strictObject({ type: z.literal('ntlm'), ...login, domain: z.string().optional(), workstation: name.optional() }),
+  z.strictObject({ type: z.literal('bearer'), token: name.refine(isHeaderValue, UNSENDABLE) }),
+  z.strictObject({ type: z.literal('negotiate'), service: name.optional(), principal: name.optional() }),
+]);
+const authFunction = z.custom<AuthFunction>((value) => typeof value === 'function', 'must be { type } or a function');
+const auth: z.ZodType<HttpAuth> = objectOr(authObject, authFunction);
+
+const pem = z.custom<string | Uint8Array>(
+  (value) => (typeof value === 'string' || value instanceof Uint8Array) && Buffer.from(value).includes('-----BEGIN '),
+  "must be PEM text: a file's contents, not its name",
+);
+const pin = z
+  .string()
+  .refine(parsePin, 'must be a PEM certificate, its SHA-256 fingerprint in hex, or sha256/<base64> of its public key');
+const version = z.enum(['TLSv1', 'TLSv1.1', 'TLSv1.2', 'TLSv1.3']);
+
+function tlsFault({ cert, key, pfx, passphrase, minVersion = 'TLSv1.2', maxVersion }: TlsOptions): string | undefined {
+  if (maxVersion && maxVersion < minVersion) return `maxVersion is below minVersion (${minVersion})`;
+  if (!cert !== !key) return 'cert and key go together';
+  if (cert && pfx) return 'takes pfx or cert and key, not both';
+  try {
+    if (cert || pfx) createSecureContext({ cert, key, pfx, passphrase } as SecureContextOptions);
+    return undefined;
+  } catch (error) {
+    return `the client certificate cannot be loaded; check cert, key, pfx and passphrase (${messageOf(error)})`;
+  }
+}
+
+const tls = z
+  .strictObject({
+    ca: z.union([pem, z.array(pem).min(1)], "must be PEM text or a list of them: a file's contents, not its name"),
+    pin: objectOr(z.array(pin).min(1), pin),
+    cert: pem,
+    key: pem,
+    pfx: z.custom<Uint8Array>((value) => value instanceof Uint8Array, 'must be the bytes of a PKCS #12 file'),
+    passphrase: z.string(),
+    minVersion: version,
+    maxVersion: version,
+    rejectUnauthorized: z.boolean(),
+  })
+  .partial()
+  .superRefine((options, context) => {
+    const message = tlsFault(options);
+    if (message) context.addIssue({ code: 'custom', message });
+  });
+
+const PROXY_URL = 'must be a URL that starts with http://, https://, socks4://, socks4a://, socks5:// or socks5h://';
+const proxyUrl = z.string(PROXY_URL).refine(isProxyUrl, PROXY_URL);
+
+const socksCanLogIn = ({ url, auth }: ProxyOptions) =>
+  !auth || !/^socks/i.test(url) || (typeof auth === 'object' && auth.type === 'basic');
+
+const proxyObject = z
+  .strictObject({
+    url: proxyUrl,
+    auth: auth.optional(),
+    tunnel: z.boolean().optional(),
+    resolve: z.enum(['proxy', 'local']).optional(),
+    noProxy: z.array(name).optional(),
+    tls: tls.optional(),
+  })
+  .refine(socksCanLogIn, { path: ['auth'], error: "must be of type 'basic' for a SOCKS proxy" });
+
+const headers = z.record(z.string(), z.string().refine(isHeaderValue, UNSENDABLE)).superRefine((values, context) => {
+  for (const header of Object.keys(values)) {
+    // A wrong name may be a whole header line, secret and all, so it is not repeated.
+    if (!isHeaderName(header)) context.addIssue({ code: 'custom', message: 'has a name that is not a header name' });
+    if (OWN_HEADERS.test(header)) context.addIssue({ code: 'custom', path: [header], message: 'is set by the source' });
+  }
+});
+
+const promotable = z
+  .string()
+  .refine(isHeaderName, 'must be a header name')
+  .refine((header) => !isCredentialHeader(header), 'looks like a cookie or credential, which no record may hold')
+  .refine((header) => !/^rss\./i.test(header), "would replace one of the record's own rss.* headers");
+
+export const httpSchema: z.ZodType<HttpOptions> = z
+  .strictObject({
+    timeoutMs: z.number().positive().max(LONGEST_TIMER_MS),
+    maxBytes: z.number().positive().max(constants.MAX_LENGTH),
+    headers,
+    auth: objectOr(authObject, z.union([authFunction, z.literal(false)], 'must be { type }, a function or false')),
+    tls,
+    proxy: objectOr(proxyObject, z.union([proxyUrl, z.literal(false)], 'must be a URL, { url } or false')),
+    conditional: objectOr(z.strictObject({ etag: z.boolean(), lastModified: z.boolean() }).partial(), z.boolean()),
+    promoteHeaders: z.array(promotable),
+    allowPrivateNetworks: z.boolean(),
+  })
+  .partial();

@@ -1,0 +1,19 @@
+import type { Deadline } from '../deadline.js';
+
+/** The request that credentials are made for. */
+export interface LoginRequest {
+  method: 'GET' | 'CONNECT';
+  /** As in the request line. */
+  target: string;
+  /** As an auth function sees it. */
+  url: string;
+  /** The server or proxy that asks. */
+  host: string;
+  deadline: Deadline;
+}
+
+/**
+ * One scheme's side of one login. It yields the credentials for each request, or `undefined` to send none; is resumed
+ * with the challenge of each refusal; and returns when it has no more to offer.
+ */
+export type Login = Generator<string | undefined, void, string> | AsyncGenerator<string | undefined, void, string>;

@@ -1,0 +1,53 @@
+import type { Socket } from 'node:net';
+
+interface Destroyable {
+  destroy(): unknown;
+}
+
+const ignore = () => {};
+
+/** The end of one fetch, by time-out, abort or failure: whatever it still owns then is destroyed. */
+export class Deadline {
+  #owned: Destroyable[] = [];
+  #controller: AbortController | undefined;
+  #over = false;
+
+  get over(): boolean {
+    return this.#over;
+  }
+
+  /** Made on demand, as an `AbortSignal` is dear next to a 304. */
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    if (this.#over) this.#controller.abort();
+    return this.#controller.signal;
+  }
+
+  /** Stops work that outlived its fetch. */
+  check(): void {
+    if (this.#over) throw new Error('The fetch is over');
+  }
+
+  own<T extends Destroyable>(resource: T): T {
+    if (this.#over) resource.destroy();
+    this.check();
+    this.#owned.push(resource);
+    return resource;
+  }
+
+  /** A socket passes through several hands, and an error between two of them must not be an uncaught one. */
+  ownSocket<T extends Socket>(socket: T): T {
+    return this.own(socket.on('error', ignore));
+  }
+
+  /** Lets go of everything, once a connection has gone back to the pool. */
+  disown(): void {
+    this.#owned = [];
+  }
+
+  end(): void {
+    this.#over = true;
+    this.#controller?.abort();
+    for (const resource of this.#owned.splice(0).reverse()) resource.destroy();
+  }
+}

@@ -1,0 +1,104 @@
+import type { Dispatcher } from 'undici';
+import { messageOf, RssSourceError } from '../errors.js';
+import { type BodyOutcome, type BodySink, bodySink, codingsOf, tooLarge } from './body.js';
+import type { Connection } from './connection.js';
+import type { Deadline } from './deadline.js';
+import { headerOf, type ReplyHeaders } from './reply-headers.js';
+
+// The body of a redirect, challenge or error is read only to keep the connection, which is not worth much waiting.
+const UNWANTED_BYTES = 256 * 1024;
+const UNWANTED_MS = 1000;
+
+/** What a server answered to one request. Only a document has a body. */
+export interface Answer {
+  status: number;
+  headers: ReplyHeaders;
+  body?: Buffer;
+}
+
+/** The connection failed before any answer came. */
+export class Unanswered extends Error {}
+
+class Exchange implements Dispatcher.DispatchHandler, BodyOutcome {
+  #answer: Answer | undefined;
+  #sink: BodySink | undefined;
+  #unwanted = 0;
+  #patience: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly maxBytes: number,
+    private readonly deadline: Deadline,
+    private readonly resolve: (answer: Answer) => void,
+    private readonly reject: (error: unknown) => void,
+  ) {}
+
+  /** undici tells its two handler interfaces apart by this method. */
+  onRequestStart(): void {}
+
+  onResponseStart(_: unknown, status: number, headers: ReplyHeaders): void {
+    if (status < 200) return;
+    this.#answer = { status, headers };
+    if (status === 200 || status === 203) {
+      const codings = codingsOf(headerOf(headers, 'content-encoding'));
+      if (codings.length === 0 && Number(headers['content-length']) > this.maxBytes) throw tooLarge(this.maxBytes);
+      this.#sink = bodySink(codings, this.maxBytes, this, this.deadline);
+    } else if (status !== 304) {
+      this.#patience = setTimeout(() => this.connection.socket.destroy(), UNWANTED_MS);
+    }
+  }
+
+  onResponseData(_: unknown, chunk: Buffer): void {
+    if (this.#sink) {
+      this.#sink.write(chunk);
+      return;
+    }
+    this.#unwanted += chunk.length;
+    if (this.#unwanted > UNWANTED_BYTES) this.connection.socket.destroy();
+  }
+
+  onResponseEnd(): void {
+    clearTimeout(this.#patience);
+    const answer = this.#answer as Answer;
+    const reset = this.connection.socket.errored;
+    // Where only the connection's end marks the body's, undici takes a reset for that end.
+    if (reset && !answer.headers['content-length']) this.onResponseError(undefined, reset);
+    else if (this.#sink) this.#sink.end();
+    else this.resolve(answer);
+  }
+
+  onResponseError(_: unknown, cause: Error): void {
+    clearTimeout(this.#patience);
+    this.connection.socket.destroy();
+    if (cause instanceof RssSourceError) this.reject(cause);
+    else if (!this.#answer) this.reject(new Unanswered(messageOf(cause), { cause }));
+    else if (this.#sink)
+      this.reject(new RssSourceError('network', `the body was cut short: ${cause.message}`, { cause }));
+    // The status says it all. undici also lands here for a 304 that states the document's length, as it may.
+    else this.resolve(this.#answer);
+  }
+
+  done(body: Buffer): void {
+    this.resolve({ ...(this.#answer as Answer), body });
+  }
+
+  fail(error: unknown): void {
+    this.connection.socket.destroy();
+    this.reject(error);
+  }
+}
+
+/** Sends one GET. `headers` alternates names and values. */
+export function exchange(
+  connection: Connection,
+  path: string,
+  headers: string[],
+  maxBytes: number,
+  deadline: Deadline,
+): Promise<Answer> {
+  return new Promise((resolve, reject) => {
+    // Without a fixed server name, undici drops the connection whenever `Host` changes.
+    const request = { method: 'GET', path, headers, servername: 'fixed' };
+    connection.client.dispatch(request, new Exchange(connection, maxBytes, deadline, resolve, reject));
+  });
+}

@@ -1,0 +1,84 @@
+import {
+  type HttpAuth,
+  type HttpOptions,
+  httpSecrets,
+  type ProxyOptions,
+  type TlsOptions,
+  userInfoOf,
+} from '../../config/http.js';
+import { isProxyUrl } from '../../config/http-syntax.js';
+import { RssSourceError } from '../../errors.js';
+import { portOf } from '../address.js';
+import { identityOf } from '../identity.js';
+import { Recent } from '../recent.js';
+import { DEFAULT_TLS } from '../tls.js';
+import { parseNoProxy } from './no-proxy.js';
+
+const SOCKS_PORT = 1080;
+
+/** A proxy's options, read. */
+export interface ProxyServer {
+  readonly identity: string;
+  readonly url: URL;
+  readonly port: number;
+  readonly socks: 4 | 5 | undefined;
+  readonly auth: HttpAuth | undefined;
+  readonly tls: TlsOptions;
+  /** Whether `http:` requests are handed to it whole, with no tunnel. */
+  readonly forwards: boolean;
+  readonly resolvesNames: boolean;
+  readonly secrets: readonly string[];
+  isBypassedBy(url: URL): boolean;
+}
+
+function readProxy(options: ProxyOptions): ProxyServer {
+  const url = new URL(options.url);
+  const socks = url.protocol.startsWith('socks') ? (url.protocol.includes('4') ? 4 : 5) : undefined;
+  const resolvesNames = options.resolve ? options.resolve === 'proxy' : url.protocol !== 'socks4:';
+  return {
+    identity: identityOf(options),
+    url,
+    port: socks ? Number(url.port) || SOCKS_PORT : portOf(url),
+    socks,
+    auth: options.auth ?? userInfoOf(url),
+    tls: options.tls ?? DEFAULT_TLS,
+    forwards: !socks && !options.tunnel && resolvesNames,
+    resolvesNames,
+    secrets: httpSecrets({ proxy: options }),
+    isBypassedBy: parseNoProxy(options.noProxy?.join() ?? ''),
+  };
+}
+
+/** Gives the proxy for a URL, if there is one. */
+export type ProxyChooser = (url: URL, option: HttpOptions['proxy']) => ProxyServer | undefined;
+
+export type Environment = Record<string, string | undefined>;
+
+/** A wrong value fails the fetches that would use it, since going round the proxy may be forbidden. */
+function fromEnvironment(env: Environment, name: string): () => ProxyOptions | undefined {
+  const read = (variable: string) => (env[variable.toLowerCase()] || env[variable])?.trim();
+  const value = read(name);
+  if (!value) return () => undefined;
+  const options = { url: value.includes('://') ? value : `http://${value}`, noProxy: [read('NO_PROXY') ?? ''] };
+  if (isProxyUrl(options.url)) return () => options;
+  return () => {
+    throw new RssSourceError('network', `${name} is not the URL of an HTTP or SOCKS proxy; mend it or set http.proxy`);
+  };
+}
+
+export function createProxyChooser(env: Environment): ProxyChooser {
+  const forHttp = fromEnvironment(env, 'HTTP_PROXY');
+  const forHttps = fromEnvironment(env, 'HTTPS_PROXY');
+  const known = new Recent<ProxyServer>(256);
+  return (url, option) => {
+    const chosen = option ?? (url.protocol === 'https:' ? forHttps() : forHttp());
+    if (!chosen) return undefined;
+    const key = typeof chosen === 'string' ? chosen : identityOf(chosen);
+    let proxy = known.get(key);
+    if (!proxy) {
+      proxy = readProxy(typeof chosen === 'string' ? { url: chosen } : chosen);
+      known.set(key, proxy);
+    }
+    return proxy.isBypassedBy(url) ? undefined : proxy;
+  };
+}

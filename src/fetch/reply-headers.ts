@@ -1,0 +1,74 @@
+import type { HttpOptions } from '../config/http.js';
+import { isHeaderValue } from '../config/http-syntax.js';
+import type { Redact } from '../secrets.js';
+import type { Validators } from './types.js';
+
+export const MAX_RETRY_AFTER_MS = 24 * 60 * 60 * 1000;
+const MAX_VALIDATOR_LENGTH = 1024;
+
+/** By lower-case name, each byte a character. */
+export type ReplyHeaders = Record<string, string | string[] | undefined>;
+
+/** A header that is a list, its lines joined. */
+export function headerOf(headers: ReplyHeaders, name: string): string | undefined {
+  const value = headers[name];
+  return Array.isArray(value) ? value.join(', ') : value;
+}
+
+/** A header that has one value, though a server and its front end may each have sent it. */
+export function lastOf(headers: ReplyHeaders, name: string): string | undefined {
+  const value = headers[name];
+  // `trim` would also take the byte 0xA0, and with it part of a UTF-8 character.
+  return (Array.isArray(value) ? value.at(-1) : value)?.replace(/(?<![ \t])[ \t]+$/, '');
+}
+
+const canGoBack = (value: string | undefined): value is string =>
+  !!value && value.length <= MAX_VALIDATOR_LENGTH && isHeaderValue(value);
+
+/** The validators that are switched on and can be sent as a header. */
+export function usableValidators({ etag, lastModified }: Validators, { conditional = true }: HttpOptions): Validators {
+  const usable: Validators = {};
+  if (conditional === false) return usable;
+  if ((conditional === true || conditional.etag !== false) && canGoBack(etag)) usable.etag = etag;
+  if ((conditional === true || conditional.lastModified !== false) && canGoBack(lastModified)) {
+    usable.lastModified = lastModified;
+  }
+  return usable;
+}
+
+/** `Date.parse` finds a date in almost anything, and takes one without a zone for local time. */
+function httpDate(text = ''): number {
+  if (!/^[a-z]{3}.*\d\d:\d\d:\d\d/i.test(text)) return Number.NaN;
+  return Date.parse(/(?:GMT|UTC|[+-]\d{4})$/.test(text) ? text : `${text} GMT`);
+}
+
+/** A date is measured against the server's own clock, where it gives one. */
+export function retryAfterMs(headers: ReplyHeaders, now: number): number | undefined {
+  const value = lastOf(headers, 'retry-after') ?? '';
+  const wait = /^\d+(?:\.\d+)?$/.test(value)
+    ? Math.ceil(Number(value) * 1000)
+    : httpDate(value) - (httpDate(lastOf(headers, 'date')) || now);
+  return wait > 0 ? Math.min(wait, MAX_RETRY_AFTER_MS) : undefined;
+}
+
+/** How much longer the document stays fresh. */
+export function maxAgeMs(headers: ReplyHeaders): number | undefined {
+  const control = headerOf(headers, 'cache-control');
+  if (!control || /no-store|no-cache(?!=)/i.test(control)) return undefined;
+  const seconds = /(?:^|[\s,])max-age="?(\d{1,10})/i.exec(control)?.[1];
+  const age = Math.max(0, Number(headers.age) || 0);
+  return seconds === undefined ? undefined : Math.max(0, Number(seconds) - age) * 1000;
+}
+
+export function promoted(headers: ReplyHeaders, names: readonly string[], redact: Redact): Record<string, string> {
+  const present = names.filter((name) => Object.hasOwn(headers, name.toLowerCase()));
+  return Object.fromEntries(present.map((name) => [name, redact(headerOf(headers, name.toLowerCase()) ?? '')]));
+}
+
+/** Servers send UTF-8 here unescaped; escaping its bytes keeps them as they came. */
+export function locationOf(headers: ReplyHeaders): string | undefined {
+  return lastOf(headers, 'location')?.replace(
+    /[\x80-\xff]/g,
+    (byte) => `%${byte.charCodeAt(0).toString(16).toUpperCase()}`,
+  );
+}

@@ -1,0 +1,89 @@
+import { once } from 'node:events';
+import { isIP, type Socket } from 'node:net';
+import {
+  connect,
+  createSecureContext,
+  DEFAULT_CIPHERS,
+  type SecureContext,
+  type SecureContextOptions,
+  type TLSSocket,
+} from 'node:tls';
+import { anonymousTls, type TlsOptions } from '../config/http.js';
+import { parsePin, sha256 } from '../config/http-syntax.js';
+import { messageOf, RssSourceError } from '../errors.js';
+import { hostOf } from './address.js';
+import type { Deadline } from './deadline.js';
+import { identityOf } from './identity.js';
+import { Recent } from './recent.js';
+
+export const DEFAULT_TLS: TlsOptions = {};
+
+/** The options for a URL that a feed led to. A client certificate is for the feed's origin, a pin for its host. */
+export function tlsFor(url: URL, home: URL, options: TlsOptions = DEFAULT_TLS): TlsOptions {
+  if (options === DEFAULT_TLS || url.origin === home.origin) return options;
+  return url.hostname === home.hostname ? anonymousTls(options) : { ...anonymousTls(options), pin: undefined };
+}
+
+function contextOf({ pin, rejectUnauthorized, ...options }: TlsOptions): SecureContext {
+  // OpenSSL 3 refuses the signatures of the old versions at any higher level.
+  const old = options.minVersion === 'TLSv1' || options.minVersion === 'TLSv1.1';
+  const ciphers = old ? `${DEFAULT_CIPHERS}:@SECLEVEL=0` : undefined;
+  return createSecureContext({ ...options, ciphers } as SecureContextOptions);
+}
+
+function checkPin(socket: TLSSocket, host: string, pins: readonly string[]): void {
+  const certificate = socket.getPeerX509Certificate();
+  const shown = certificate && [
+    `cert/${sha256(certificate.raw)}`,
+    `key/${sha256(certificate.publicKey.export({ type: 'spki', format: 'der' }))}`,
+  ];
+  if (pins.some((pin) => shown?.includes(parsePin(pin) ?? ''))) return;
+  const fingerprint = certificate?.fingerprint256;
+  throw new RssSourceError('tls', `the certificate of ${host} matches no tls.pin; its fingerprint is ${fingerprint}`);
+}
+
+function handshakeFailure(error: unknown, socket: TLSSocket, host: string): unknown {
+  const { code, reason } = error as { code?: string; reason?: string };
+  if (code === 'ECONNRESET' || code === 'EPIPE' || code === 'ETIMEDOUT') return error;
+  const advice = socket.authorizationError ? '; if you trust this certificate, give tls.ca or tls.pin' : '';
+  const message = `TLS with ${host} failed: ${reason ?? messageOf(error)}${advice}`;
+  return new RssSourceError('tls', message, { cause: error });
+}
+
+/** Starts TLS on open sockets. Equal options share one context, and sessions are resumed. */
+export class TlsClient {
+  readonly #contexts = new Recent<SecureContext>(256);
+  readonly #sessions = new Recent<Buffer>(1024);
+
+  async secure(plain: Socket, url: URL, options: TlsOptions, deadline: Deadline): Promise<TLSSocket> {
+    const identity = identityOf(options);
+    const secureContext = this.#contexts.get(identity) ?? contextOf(options);
+    this.#contexts.set(identity, secureContext);
+    const host = hostOf(url);
+    const sessionKey = `${url.host} ${identity}`;
+    const trustsAny = options.rejectUnauthorized === false || (options.pin !== undefined && !options.ca);
+    const socket = connect({
+      socket: plain,
+      host,
+      servername: isIP(host) ? undefined : host.replace(/\.$/, ''),
+      secureContext,
+      session: this.#sessions.get(sessionKey),
+      rejectUnauthorized: !trustsAny,
+      ALPNProtocols: ['http/1.1'],
+    });
+    // A resumed session shows no certificate to hold against a pin.
+    if (!options.pin) this.#keepSessions(socket, sessionKey);
+    try {
+      await once(deadline.ownSocket(socket), 'secureConnect');
+    } catch (error) {
+      this.#sessions.delete(sessionKey);
+      throw handshakeFailure(error, socket, url.host);
+    }
+    if (options.pin) checkPin(socket, url.host, [options.pin].flat());
+    return socket;
+  }
+
+  #keepSessions(socket: TLSSocket, key: string): void {
+    socket.on('session', (session) => this.#sessions.set(key, session));
+  }
+}

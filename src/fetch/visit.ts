@@ -1,0 +1,69 @@
+import { DEFAULT_MAX_BYTES, type HttpAuth } from '../config/http.js';
+import { hostOf } from './address.js';
+import { Credentials } from './auth/index.js';
+import { type Answer, exchange, Unanswered } from './exchange.js';
+import type { Job } from './job.js';
+import { blocked, opinionOf } from './network.js';
+import { headerOf } from './reply-headers.js';
+import { dial, type Route } from './route.js';
+import { traceReply, traceRequest } from './trace.js';
+
+/** The last answer for one URL. */
+export interface Visit {
+  answer: Answer;
+  /** `undefined` where a proxy chose the address. */
+  isPublic: boolean | undefined;
+}
+
+function logIn(job: Job, auth: HttpAuth, url: URL, target: string, asker: URL): Promise<Credentials> {
+  const request = { method: 'GET', target, url: url.origin + url.pathname + url.search, host: hostOf(asker) } as const;
+  return Credentials.begin(auth, request, job);
+}
+
+/** Asks for one URL, answering the challenges of proxy and server on one connection for as long as it lasts. */
+export async function visit(job: Job, route: Route, base: string[], auth: HttpAuth | undefined): Promise<Visit> {
+  const { url, forwarder, publicOnly } = route;
+  const { deadline, shared, feed } = job;
+  if (publicOnly && route.proxy?.resolvesNames && (await opinionOf(shared.network, hostOf(url))).includes(false)) {
+    throw blocked(hostOf(url), publicOnly);
+  }
+  const path = url.pathname + url.search;
+  const target = forwarder ? url.origin + path : path;
+  const login = auth && (await logIn(job, auth, url, path, url));
+  let proxyLogin: Credentials | undefined;
+
+  deadline.check();
+  let connection = shared.idle.take(route.key, publicOnly !== undefined);
+  if (connection) deadline.own(connection.socket);
+  for (;;) {
+    if (forwarder?.auth) proxyLogin ??= await logIn(job, forwarder.auth, url, target, forwarder.url);
+    if (!connection || connection.socket.destroyed) connection = await dial(job, route);
+    let headers = base;
+    if (login?.value) headers = [...headers, 'authorization', login.value];
+    if (proxyLogin?.value) headers = [...headers, 'proxy-authorization', proxyLogin.value];
+
+    deadline.check();
+    traceRequest(job, url, headers);
+    let answer: Answer;
+    try {
+      answer = await exchange(connection, target, headers, feed.http.maxBytes ?? DEFAULT_MAX_BYTES, deadline);
+    } catch (error) {
+      if (!(error instanceof Unanswered)) throw error;
+      // A server may close a kept connection just as it is used again.
+      if (connection.used) continue;
+      throw error.cause;
+    }
+    connection.used = true;
+    traceReply(job, url, answer.status, answer.headers);
+
+    if (answer.status === 407 && (await proxyLogin?.answer(headerOf(answer.headers, 'proxy-authenticate')))) continue;
+    if (answer.status === 401 && (await login?.answer(headerOf(answer.headers, 'www-authenticate')))) {
+      // What the proxy accepted may have been good for one request only.
+      proxyLogin = undefined;
+      continue;
+    }
+    deadline.disown();
+    shared.idle.put(connection);
+    return { answer, isPublic: connection.isPublic };
+  }
+}

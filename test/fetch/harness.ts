@@ -1,0 +1,54 @@
+import { isIP } from 'node:net';
+import { inspect } from 'node:util';
+import { onTestFinished } from 'vitest';
+import { httpSchema, httpSecrets } from '../../src/config/http.js';
+import { createFetcher } from '../../src/fetch/index.js';
+import { createLog } from '../../src/log.js';
+import { createRedact, withoutSecrets } from '../../src/secrets.js';
+
+/** Loopback all the same, but the tests' network calls it public. */
+export const PUBLIC = '127.0.0.2';
+
+/** A network that knows only the given names, so that no test asks DNS. Change `names` at any time. */
+export function loopbackNetwork(names = {}) {
+  const asked = [];
+  return {
+    names,
+    asked,
+    isPublic: (address) => address === PUBLIC,
+    async lookup(host) {
+      asked.push(host);
+      const known = host === 'localhost' ? '127.0.0.1' : names[host];
+      const found = typeof known === 'function' ? await known() : known;
+      if (!found) throw Object.assign(new Error(`getaddrinfo ENOTFOUND ${host}`), { code: 'ENOTFOUND' });
+      return [found].flat().map((address) => ({ address, family: isIP(address) }));
+    },
+  };
+}
+
+/** A fetcher for the running test. `get` resolves with the reply, `text` with its body, `failure` with the error. */
+export function fetcherWith(options = {}) {
+  const lines = [];
+  const keep = (line) => lines.push(line);
+  const log = createLog({ debug: keep, warn: keep, error: keep });
+  const fetcher = createFetcher({ log, env: {}, network: loopbackNetwork(), ...options });
+  onTestFinished(() => fetcher.close());
+  const get = (url, given = {}, request = {}) => {
+    const http = httpSchema.parse(given);
+    const feed = { url, publicUrl: withoutSecrets(url), http, redact: createRedact(httpSecrets(http)) };
+    return fetcher.fetch({ feed, signal: new AbortController().signal, ...request });
+  };
+  return {
+    lines,
+    get,
+    close: () => fetcher.close(),
+    text: async (...args) => String((await get(...args)).body),
+    failure: (...args) =>
+      get(...args).then(
+        (reply) => Promise.reject(new Error(`Expected a failure, got ${inspect(reply)}`)),
+        (error) => error,
+      ),
+  };
+}
+
+export const redirect = (location, status = 302) => ({ status, headers: { location } });
