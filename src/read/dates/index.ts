@@ -1,0 +1,41 @@
+import type { Steps } from '../steps.js';
+import { dayStart, MINUTE_MS, offsetOf, type Reading, timeOfDay } from './calendar.js';
+import { readLooseDate } from './loose.js';
+import { englishVocabulary, worldVocabulary } from './vocabulary.js';
+
+const RFC_822 =
+  /^(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun), )?(\d\d?) ([A-Z][a-z]{2}) (\d{4}) (\d\d):(\d\d):(\d\d)() (?:GMT|UTC?|Z|([+-])(\d\d)(\d\d))$/;
+const RFC_3339 = /^(\d{4})-(\d\d)-(\d\d)T(\d\d):(\d\d):(\d\d)(?:\.(\d+))?(?:Z|([+-])(\d\d):?(\d\d))$/;
+/** The month names of RFC 822, three letters each. */
+const RFC_822_MONTHS = 'JanFebMarAprMayJunJulAugSepOctNovDec';
+const LONGEST_DATE = 120;
+
+/** The two forms that the formats prescribe, which nearly all dates have. */
+export function readStandardDate(text: string): number | undefined {
+  const mail = RFC_822.exec(text);
+  const match = mail ?? RFC_3339.exec(text);
+  if (!match) return undefined;
+  const [, first, month = '', third, hour, minute, second, fraction, sign, hours = '', minutes] = match;
+  const day = mail
+    ? dayStart(Number(third), RFC_822_MONTHS.indexOf(month) / 3 + 1, Number(first))
+    : dayStart(Number(first), Number(month), Number(third));
+  const time = timeOfDay(Number(hour), Number(minute), Number(second), fraction);
+  const offset = sign ? offsetOf(sign, hours, minutes) : 0;
+  if (day === undefined || time === undefined || offset === undefined) return undefined;
+  return day + time - offset * MINUTE_MS;
+}
+
+/** Reads a date as publishers write them. Neither the machine's zone, nor its locale, nor its clock plays a part. */
+export function* readDate(text: string): Steps<Reading> {
+  const standard = readStandardDate(text);
+  if (standard !== undefined) return standard;
+  if (text.length > LONGEST_DATE) return 'unreadable';
+  const english = readLooseDate(text, yield* englishVocabulary());
+  return typeof english === 'number' ? english : readLooseDate(text, yield* worldVocabulary());
+}
+
+/** `2019-03-08T19:59:11Z`, with a fraction only if there is one. */
+export function formatTime(time: number): string {
+  const text = new Date(time).toISOString();
+  return time % 1000 === 0 ? `${text.slice(0, -5)}Z` : text;
+}

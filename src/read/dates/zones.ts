@@ -1,0 +1,73 @@
+import { MINUTE_MS, offsetOf } from './calendar.js';
+
+/** Minutes east of UTC, or the name of a zone whose offset depends on the date. */
+export type Zone = number | string;
+
+/** Abbreviations by their hours east of UTC. RFC 822 settles the North American ones. */
+const FIXED: [number, string][] = [
+  [-10, 'hst'],
+  [-9, 'akst hdt'],
+  [-8, 'pst akdt'],
+  [-7, 'mst pdt'],
+  [-6, 'cst mdt'],
+  [-5, 'est cdt cot pet'],
+  [-4, 'edt clt vet bot'],
+  [-3.5, 'nst'],
+  [-3, 'adt art brt clst uyt'],
+  [-2.5, 'ndt'],
+  [-2, 'brst'],
+  [0, 'z ut utc gmt wet wez'],
+  [1, 'bst cet met mez west wesz wat'],
+  [2, 'cest cedt mest mesz eet oez cat sast'],
+  [3, 'eest oesz msk мск eat idt trt'],
+  [3.5, 'irst'],
+  [4, 'msd'],
+  [5, 'pkt'],
+  [5.75, 'npt'],
+  [7, 'ict wib'],
+  [8, 'hkt sgt myt pht awst wita'],
+  [9, 'jst kst wit'],
+  [9.5, 'acst'],
+  [10, 'aest'],
+  [10.5, 'acdt'],
+  [11, 'aedt'],
+  [12, 'nzst'],
+  [13, 'nzdt'],
+];
+
+const ZONES = new Map<string, Zone>([
+  ...FIXED.flatMap(([hours, names]) => names.split(' ').map((name): [string, Zone] => [name, hours * 60])),
+  ['et', 'America/New_York'],
+  ['ct', 'America/Chicago'],
+  ['mt', 'America/Denver'],
+  ['pt', 'America/Los_Angeles'],
+]);
+
+/** India, Ireland or Israel; Atlantic or Arabia; the Gulf or South Georgia; Samoa or Singapore; Amazon or Armenia. */
+const AMBIGUOUS = new Set(['ist', 'ast', 'gst', 'sst', 'amt']);
+
+export const zoneNamed = (word: string): Zone | undefined => ZONES.get(word);
+export const isAmbiguousZone = (word: string): boolean => AMBIGUOUS.has(word);
+
+/** Only names that Intl accepts get in, so this stays small. */
+const formats = new Map<string, Intl.DateTimeFormat>();
+
+function offsetAt(timeZone: string, time: number): number | undefined {
+  try {
+    const format = formats.get(timeZone) ?? new Intl.DateTimeFormat('en', { timeZone, timeZoneName: 'longOffset' });
+    formats.set(timeZone, format);
+    const [, sign = '+', hours = '0', minutes] =
+      /GMT([+-])(\d\d):(\d\d)/.exec(format.format(time).replace('−', '-')) ?? [];
+    return offsetOf(sign, hours, minutes);
+  } catch {
+    return undefined;
+  }
+}
+
+/** The instant at which the clocks of a zone show the given time. */
+export function inZone(clock: number, zone: Zone): number | undefined {
+  if (typeof zone === 'number') return clock - zone * MINUTE_MS;
+  const roughly = offsetAt(zone, clock);
+  const offset = roughly === undefined ? undefined : offsetAt(zone, clock - roughly * MINUTE_MS);
+  return offset === undefined ? undefined : clock - offset * MINUTE_MS;
+}

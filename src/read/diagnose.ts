@@ -1,0 +1,65 @@
+import { RssSourceError } from '../errors.js';
+import { withoutSecrets } from '../secrets.js';
+import { absolute } from './links.js';
+import { cutOff, notAFeed, quote } from './refusals.js';
+import { partOf, type Source, stringAt } from './source.js';
+import { attributesOf, Tags } from './xml/tags.js';
+import { decodeText } from './xml/text.js';
+
+/** Pages inline their styles and scripts above the links that matter. */
+const EXAMINED_BYTES = 512 * 1024;
+const FEED_TYPES = /^application\/(?:(?:rss|atom|rdf)\+xml|feed\+json)/i;
+const HTML_TAGS = /^(?:html|head|body|title|meta|script|form|div|p|h1|br|b|a|pre|center|table)$/;
+
+interface Page {
+  firstTag?: string;
+  title?: string;
+  asksForPassword: boolean;
+  feeds: Set<string>;
+}
+
+function examine(source: Source, baseUrl: string): Page {
+  const page: Page = { asksForPassword: false, feeds: new Set() };
+  const tags = new Tags(source.text);
+  let base = baseUrl;
+  for (let token = tags.next(); token !== 'end'; token = tags.next()) {
+    if (token !== 'open' || !tags.finish()) continue;
+    const name = tags.name();
+    page.firstTag ??= name;
+    if (name === 'title' || name === 'message') {
+      page.title ??= decodeText(stringAt(source, tags.end, source.text.indexOf('<', tags.end))).trim();
+    }
+    if (name !== 'link' && name !== 'input' && name !== 'base') continue;
+    const attributes = attributesOf(stringAt(source, tags.nameEnd, tags.end - 1), decodeText);
+    const type = attributes.get('type') ?? '';
+    const href = attributes.get('href');
+    if (type.toLowerCase() === 'password') page.asksForPassword = true;
+    if (!href) continue;
+    const url = absolute({ href, base });
+    if (name === 'base') base = url;
+    else if (FEED_TYPES.test(type) && /^https?:/i.test(url) && URL.canParse(url)) page.feeds.add(withoutSecrets(url));
+  }
+  return page;
+}
+
+/** Says what a body with no feed in it is instead. */
+export function diagnose(whole: Source, baseUrl: string): RssSourceError {
+  const source = partOf(whole, { start: 0, end: EXAMINED_BYTES });
+  const start = stringAt(source, 0, 2048).trim();
+  if (!start && whole.text.length <= EXAMINED_BYTES && !stringAt(source, 0, EXAMINED_BYTES).trim()) {
+    return new RssSourceError('parse', 'The body is empty: the server sent no feed');
+  }
+  if (/[\0\ufffd].*[\0\ufffd].*\0/s.test(start.slice(0, 200))) {
+    return notAFeed('binary data', 'If it is text in UTF-16, set the "encoding" option; UTF-32 is not supported');
+  }
+  const { firstTag, title, asksForPassword, feeds } = examine(source, baseUrl);
+  if (/<!doctype html|<html[\s>]/i.test(start) || HTML_TAGS.test(firstTag ?? '')) {
+    const login = asksForPassword || /\b(?:log|sign)[ -]?(?:in|on)\b/i.test(title ?? '');
+    const what = `${login ? 'an HTML login page' : 'an HTML web page'}${title ? ` titled ${quote(title)}` : ''}`;
+    if (feeds.size > 0) return notAFeed(what, `It advertises a feed at ${[...feeds].slice(0, 3).join(' and ')}`);
+    return notAFeed(what, login ? "Check the feed's credentials (http.auth)" : undefined);
+  }
+  if (!start.startsWith('<')) return notAFeed(`text that begins ${quote(start)}`);
+  if (firstTag === undefined) return cutOff('its root element');
+  return notAFeed(`XML with the root element ${quote(firstTag)}${title ? ` that says ${quote(title)}` : ''}`);
+}

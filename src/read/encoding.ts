@@ -1,0 +1,65 @@
+import { isAscii, isUtf8 } from 'node:buffer';
+import { labelToName, TextDecoder } from '@exodus/bytes/encoding.js';
+import { getEncoding } from 'encoding-sniffer';
+import { RssSourceError } from '../errors.js';
+import type { Steps } from './steps.js';
+import type { ReadOptions, ReadWarning } from './types.js';
+
+const UTF8 = 'UTF-8';
+const CHUNK_BYTES = 64 * 1024;
+/** Enough for a byte order mark, or for `<?x` in UTF-16. */
+const SIGNATURE_BYTES = 6;
+
+/** The XML declaration, wherever blank lines or server warnings have pushed it. One quoted in an item is not it. */
+function declarationOf(bytes: Buffer): Buffer | undefined {
+  const above = bytes.subarray(0, CHUNK_BYTES);
+  const start = above.indexOf('<?xml');
+  if (start < 0 || /<(?:\w+:)?(?:rss|feed|rdf)[\s>]|^\W*\{\s*"/i.test(above.toString('latin1', 0, start))) return;
+  return above.subarray(start, above.indexOf('>', start) + 1);
+}
+
+/** The name of the character set to read the document in. */
+function encodingOf(bytes: Buffer, { encoding, contentType }: ReadOptions, plainlyUtf8: boolean): string {
+  const declaration = declarationOf(bytes);
+  const labels = [
+    labelToName(/charset\s*=\s*["']?([^\s"';,]+)/i.exec(contentType ?? '')?.[1] ?? ''),
+    declaration ? getEncoding(declaration, { defaultEncoding: UTF8 }) : UTF8,
+  ];
+  // Servers add a default charset to whatever they serve, so header and document often disagree on UTF-8.
+  const label = plainlyUtf8 && labels.includes(UTF8) ? UTF8 : labels.find((name) => name && name !== UTF8);
+  return getEncoding(bytes.subarray(0, SIGNATURE_BYTES), { userEncoding: encoding, defaultEncoding: label ?? UTF8 });
+}
+
+function misfit(problem: string): ReadWarning {
+  return {
+    code: 'encoding',
+    message: `${problem}, so some text may be wrong. Set the feed's "encoding" option to its real character set`,
+  };
+}
+
+/** The document as UTF-8, which is what most are already. */
+export function* toUtf8(bytes: Buffer, options: ReadOptions): Steps<{ utf8: Buffer; warning?: ReadWarning }> {
+  const valid = isUtf8(bytes);
+  const plainlyUtf8 = valid && !isAscii(bytes);
+  const name = encodingOf(bytes, options, plainlyUtf8);
+  const invalid = () => misfit(`The document has bytes that are not valid ${name}`);
+  if (name === UTF8) return { utf8: bytes, warning: valid ? undefined : invalid() };
+  if (name === 'replacement') {
+    throw new RssSourceError('parse', 'The character set is not supported. If it is mislabelled, set "encoding"');
+  }
+
+  const decoder = new TextDecoder(name);
+  const chunks: Buffer[] = [];
+  let warning: ReadWarning | undefined;
+  for (let at = 0; at < bytes.length; at += CHUNK_BYTES) {
+    const text = decoder.decode(bytes.subarray(at, at + CHUNK_BYTES), { stream: at + CHUNK_BYTES < bytes.length });
+    // No character set has C1 controls for text: they are what its unassigned bytes decode to.
+    if (/[\ufffd\x80-\x9f]/.test(text)) warning ??= invalid();
+    chunks.push(Buffer.from(text));
+    yield;
+  }
+  if (plainlyUtf8 && !options.encoding && !name.startsWith('UTF-16')) {
+    warning = misfit(`The document is labelled ${name} but looks like UTF-8`);
+  }
+  return { utf8: Buffer.concat(chunks), warning };
+}

@@ -1,0 +1,81 @@
+import { joinAuthors } from '../item.js';
+import { absolute } from '../links.js';
+import { hashContext } from '../memo.js';
+import type { ItemContext, Outline } from '../outline.js';
+import { notAFeed, quote } from '../refusals.js';
+import { type Source, stringAt } from '../source.js';
+import type { Steps } from '../steps.js';
+import type { ReadOptions } from '../types.js';
+import { draftOf, namesOf, readMembers } from './item.js';
+import { invalidJson, type JsonObject, scanObject } from './scanner.js';
+
+const SEARCHED_BYTES = 64 * 1024;
+const AT_THE_TOP = /^(?:\xef\xbb\xbf|\s)*(?=\{\s*(?:["}]|$)|\[\s*[{"\]])/;
+const BELOW_WARNINGS = /(?<=[\n>])\{\s*"(?:version|title)"\s*:/;
+const ERROR_KEYS = ['error', 'errors', 'message', 'error_description', 'detail'];
+
+/** Where the JSON starts, if the body is JSON. `xmlStart` is where something like a feed's root element does. */
+export function findJson({ text }: Source, xmlStart = SEARCHED_BYTES): number | undefined {
+  const above = text.slice(0, Math.min(xmlStart, SEARCHED_BYTES));
+  const top = AT_THE_TOP.exec(above);
+  if (top) return top[0].length;
+  const start = above.search(BELOW_WARNINGS);
+  if (start < 0 || /<(?:html|script|!--)/i.test(above.slice(0, start))) return undefined;
+  return text.slice(start, start + SEARCHED_BYTES).includes('jsonfeed.org') ? start : undefined;
+}
+
+function memberOf(source: Source, { members }: JsonObject, key: string): unknown {
+  const span = members.get(key);
+  if (!span) return undefined;
+  try {
+    return JSON.parse(stringAt(source, span.start, span.end));
+  } catch {
+    throw invalidJson(span.start);
+  }
+}
+
+/** The words of an error in any of the usual shapes, and none of its other values. */
+function wordsOf(error: unknown, depth = 0): string | undefined {
+  if (typeof error === 'string') return error;
+  if (typeof error !== 'object' || error === null || depth > 2) return undefined;
+  const { message, detail, 0: first } = error as Record<string, unknown>;
+  return wordsOf(message ?? detail ?? first, depth + 1);
+}
+
+function refuseUnlessFeed(object: JsonObject, member: (key: string) => unknown): void {
+  const { items, members } = object;
+  const version = member('version');
+  if (items ? items.length > 0 || !member('error') : !member('error') && !member('items')) {
+    if (typeof version === 'string' && version.includes('jsonfeed.org')) return;
+    if (items && ['title', 'feed_url', 'home_page_url'].some((key) => members.has(key))) return;
+  }
+  const errors = ERROR_KEYS.map(member).filter(Boolean);
+  if (errors.length === 0) throw notAFeed('JSON without the "version" and "items" of a JSON Feed');
+  const words = errors.map((error) => wordsOf(error)).find(Boolean);
+  throw notAFeed(
+    `an error in JSON${words ? ` that says ${quote(words)}` : ''}`,
+    "Check the feed's URL and credentials",
+  );
+}
+
+export function* outlineJson(source: Source, start: number, options: ReadOptions): Steps<Outline> {
+  if (source.text[start] === '[') throw notAFeed('a JSON array');
+  const object = yield* scanObject(source.text, start);
+  const member = (key: string) => memberOf(source, object, key);
+  refuseUnlessFeed(object, member);
+
+  const feed = readMembers(
+    Object.fromEntries(['title', 'author', 'authors', 'next_url'].map((key) => [key, member(key)])),
+  );
+  const context: ItemContext = {
+    seed: hashContext(['json', options.baseUrl, options.namespaces]),
+    read: (item) => draftOf(item, options),
+  };
+  return {
+    type: 'json',
+    title: feed.title,
+    author: joinAuthors(namesOf(feed.authors)),
+    olderPage: feed.next_url && absolute({ href: feed.next_url, base: options.baseUrl }),
+    items: (object.items ?? []).map(({ start, end }) => ({ start, end, context })),
+  };
+}

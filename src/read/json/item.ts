@@ -1,0 +1,59 @@
+import { parseJsonFeed } from 'feedsmith';
+import { type Draft, flawed } from '../item.js';
+import { LIMITS, pastLimit } from '../limits.js';
+import type { Source } from '../source.js';
+import type { ReadOptions } from '../types.js';
+import { scanObject } from './scanner.js';
+
+const VERSION = 'https://jsonfeed.org/version/1.1';
+
+/** feedsmith's reading of the given members of a feed. It refuses a feed with nothing in it, hence the language. */
+export const readMembers = (members: object) => parseJsonFeed({ ...members, version: VERSION, language: 'und' });
+
+export function namesOf(authors: { name?: string; url?: string }[] = []): string[] {
+  return authors.flatMap(({ name, url }) => name ?? url ?? []);
+}
+
+/** A number as it is written: as a double, a 64-bit id would lose its last digits and pass for its neighbour's. */
+function writtenId({ text }: Source): string | undefined {
+  const steps = scanObject(text, 0);
+  let step = steps.next();
+  while (!step.done) step = steps.next();
+  const span = step.value.members.get('id');
+  return span && Buffer.from(text.slice(span.start, span.end)).toString();
+}
+
+function checkDepth(value: unknown, depth: number): void {
+  if (typeof value !== 'object' || value === null) return;
+  if (depth > LIMITS.depth) throw pastLimit('levels of nesting', LIMITS.depth);
+  for (const inner of Object.values(value)) checkDepth(inner, depth + 1);
+}
+
+export function draftOf(source: Source, { baseUrl: base, namespaces }: ReadOptions): Draft {
+  if (!source.text.startsWith('{')) return flawed('The item is not a JSON object');
+  let json: Record<string, unknown>;
+  try {
+    json = JSON.parse(source.bytes.toString());
+  } catch {
+    return flawed('The item is not valid JSON');
+  }
+  checkDepth(json, 1);
+  const item = readMembers({ items: [json] }).items?.[0] ?? {};
+  const reference = (href: string | undefined) => (href ? { href, base } : undefined);
+  const extensions = namespaces ? Object.entries(json).filter(([key]) => /^_[a-z]/i.test(key)) : [];
+  return {
+    title: item.title,
+    id: typeof json.id === 'number' ? writtenId(source) : item.id,
+    link: reference(item.url ?? item.external_url),
+    description: item.summary ?? (typeof json.summary === 'string' ? '' : undefined),
+    fullContent: item.content_html ?? item.content_text,
+    authors: namesOf(item.authors),
+    updated: item.date_modified ? [item.date_modified] : [],
+    published: item.date_published ? [item.date_published] : [],
+    categories: item.tags ?? [],
+    enclosures: (item.attachments ?? []).flatMap(({ url, mime_type, size_in_bytes }) =>
+      url ? { href: url, base, type: mime_type, length: size_in_bytes } : [],
+    ),
+    namespaces: extensions.length > 0 ? Object.fromEntries(extensions) : undefined,
+  };
+}

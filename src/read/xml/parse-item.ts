@@ -1,0 +1,43 @@
+import type { Source } from '../source.js';
+import { type Dialect, Element } from './element.js';
+import { KNOWN, PROSE } from './item.js';
+import type { Scope } from './scope.js';
+import { CDATA_START, Tags } from './tags.js';
+import { type Node, TreeBuilder } from './tree.js';
+
+/** Sloppy markup is read where its meaning is plain. This finds the rest: where part of a field may be missing. */
+function flawOf(item: Element, strayEnds: Set<string>): string | undefined {
+  const { children } = item;
+  for (const [index, { node, name }] of children.entries()) {
+    strayEnds.delete(node.tag);
+    if (node.closed || !KNOWN.has(name)) continue;
+    const next = children[index + 1]?.name;
+    const endsPlainly =
+      next === undefined ? item.node.closed : !PROSE.has(name) || KNOWN.has(next) || next.includes(':');
+    if (!endsPlainly) return `The item's <${name}> is never closed`;
+  }
+  const stray = [...strayEnds].find((tag) => PROSE.has(tag));
+  return stray && `The item has a </${stray}> that closes nothing`;
+}
+
+/** Parses the source of one item. */
+export function parseItem(source: Source, scope: Scope, dialect: Dialect): { element: Element; flaw?: string } {
+  const tags = new Tags(source.text);
+  const tree = new TreeBuilder();
+  const strayEnds = new Set<string>();
+  let flaw: string | undefined;
+  for (let token = tags.next(); token !== 'end'; token = tags.next()) {
+    if (token === 'open' && tags.finish()) tree.open(tags, tags.name());
+    else if (token === 'close' && tags.finish()) {
+      const tag = tags.name();
+      if (!tree.close(tags, tag) && tree.depth === 1) strayEnds.add(tag);
+    } else if (token === 'unended' && source.text.startsWith(CDATA_START, tags.start)) {
+      flaw = 'The item has a CDATA section that is never closed';
+    }
+  }
+  tree.endText(source.text.length);
+  const node = tree.nodes[0] as Node;
+  if (!node.closed) node.children = tree.nodes.slice(1);
+  const element = new Element(source, node, scope, dialect);
+  return { element, flaw: flaw ?? flawOf(element, strayEnds) };
+}

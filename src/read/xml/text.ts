@@ -1,0 +1,83 @@
+import { decodeHTMLStrict } from 'entities/decode';
+import { CDATA_END, CDATA_START, Tags } from './tags.js';
+
+/** Turns character and entity references into the text they stand for. */
+export type Decode = (text: string) => string;
+
+// biome-ignore lint/suspicious/noControlCharactersInRegex: these are the characters that XML forbids
+const FORBIDDEN = /[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]/g;
+const REFERENCE_PAIR = /&#(5[56]\d{3}|xd[89ab][\da-f]{2});&#(5[67]\d{3}|xd[c-f][\da-f]{2});/gi;
+const WRAPPING_DIV = /^<div(?:\s[^<>]*)?>(.*)<\/div\s*>$/is;
+
+/** Java and .NET writers give an emoji as two references, one for each half of its surrogate pair. */
+function joinSurrogates(pair: string, high: string, low: string): string {
+  const code = String.fromCharCode(Number(`0${high}`), Number(`0${low}`)).codePointAt(0) as number;
+  return code > 0xffff ? `&#${code};` : pair;
+}
+
+/** Knows the entities of XML and HTML. An `&` that starts none, as in `?a=1&copy=2`, stays as it is. */
+export const decodeText: Decode = (text) => {
+  if (!text.includes('&')) return text;
+  const decoded = decodeHTMLStrict(text);
+  return decoded.includes('\ufffd') ? decodeHTMLStrict(text.replace(REFERENCE_PAIR, joinSurrogates)) : decoded;
+};
+
+export const withoutControls = (text: string): string => text.replace(FORBIDDEN, '');
+
+const withUnixLineEnds = (text: string) => (text.includes('\r') ? text.replace(/\r\n?/g, '\n') : text);
+
+interface Rewrite {
+  text(text: string): string;
+  cdata(text: string): string;
+  tag(markup: string): string;
+}
+
+/** Rewrites an element's content piece by piece, less its comments and processing instructions. */
+function rewrite(content: string, rules: Rewrite): string {
+  const tags = new Tags(content);
+  let result = '';
+  let done = 0;
+  for (let token = tags.next(); token !== 'end'; token = tags.next()) {
+    const isTag = token === 'open' || token === 'close';
+    if (token === 'unended' || (isTag && !tags.finish())) continue;
+    result += rules.text(content.slice(done, tags.start));
+    if (isTag) result += rules.tag(content.slice(tags.start, tags.end));
+    if (token === 'cdata') {
+      result += rules.cdata(content.slice(tags.start + CDATA_START.length, tags.end - CDATA_END.length));
+    }
+    done = tags.end;
+  }
+  return result + rules.text(content.slice(done));
+}
+
+const same = (text: string) => text;
+
+/** An element's content, decoded once. HTML that the publisher did not escape stays in place. */
+export function textOf(markup: string, decode: Decode): string {
+  const content = withUnixLineEnds(markup);
+  const text = content.includes('<') ? rewrite(content, { text: decode, cdata: same, tag: same }) : decode(content);
+  return withoutControls(text).trim();
+}
+
+/** Whether the content between a first `<div>` and a last `</div>` shows that the two belong together. */
+function isBalanced(inner: string): boolean {
+  let depth = 0;
+  for (const [tag, slash] of inner.matchAll(/<(\/?)div(?:\s[^<>]*)?>/gi)) {
+    if (!tag.endsWith('/>')) depth += slash ? -1 : 1;
+    if (depth < 0) return false;
+  }
+  return true;
+}
+
+/** Atom's inline XHTML as HTML: references stay, while prefixes and the `div` that Atom wraps it in go. */
+export function xhtmlOf(markup: string, expand: Decode): string {
+  const prefix = /^\s*<([\w.-]+:)/.exec(markup)?.[1];
+  const html = rewrite(withUnixLineEnds(markup), {
+    text: expand,
+    cdata: (text) => text.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;'),
+    tag: (tag) => expand(tag.replace(/^(<\/?)([\w.-]+:)/, (all, lead: string, own) => (own === prefix ? lead : all))),
+  }).trim();
+  if (/^<div(?:\s[^<>]*)?\/>$/i.test(html)) return '';
+  const inner = WRAPPING_DIV.exec(html)?.[1];
+  return withoutControls(inner !== undefined && isBalanced(inner) ? inner : html).trim();
+}

@@ -1,0 +1,73 @@
+import { LIMITS, pastLimit } from '../limits.js';
+import type { Span } from '../source.js';
+import type { Tags } from './tags.js';
+
+/** An element's place in its source. The span is its content. */
+export interface Node extends Span {
+  /** In lower case, with the prefix as written. */
+  tag: string;
+  attributesStart: number;
+  attributesEnd: number;
+  /** An element that is never closed holds the text up to the next tag, and has no children. */
+  closed: boolean;
+  children: readonly Node[];
+}
+
+const NONE: readonly Node[] = [];
+/** HTML that was not escaped has any number of these, and they must not count as nesting. */
+const VOID_HTML = /^(?:br|hr|img|wbr|input)$/;
+
+/** The element that the current tag opens, as yet empty. */
+export function nodeAt({ nameEnd, end, selfClosing }: Tags, tag: string): Node {
+  const attributesEnd = end - (selfClosing ? 2 : 1);
+  return { tag, attributesStart: nameEnd, attributesEnd, start: end, end, closed: selfClosing, children: NONE };
+}
+
+/** Builds elements from tags that need not match: an end tag closes the nearest element of its name, if there is one. */
+export class TreeBuilder {
+  /** The elements that have no parent yet, in document order. */
+  readonly nodes: Node[] = [];
+  readonly #open: number[] = [];
+  readonly #openByTag = new Map<string, number>();
+  #latest: Node | undefined;
+  #count = 0;
+
+  /** How many elements are open. */
+  get depth(): number {
+    return this.#open.length;
+  }
+
+  open(tags: Tags, tag: string): Node {
+    if (++this.#count > LIMITS.elements) throw pastLimit('elements', LIMITS.elements);
+    this.endText(tags.start);
+    const node = nodeAt(tags, tag);
+    this.nodes.push(node);
+    if (node.closed || (tag.length <= 5 && VOID_HTML.test(tag))) return node;
+    if (this.#open.push(this.nodes.length - 1) > LIMITS.depth) throw pastLimit('levels of nesting', LIMITS.depth);
+    this.#openByTag.set(tag, (this.#openByTag.get(tag) ?? 0) + 1);
+    this.#latest = node;
+    return node;
+  }
+
+  /** Returns the element that the tag closes. */
+  close(tags: Tags, tag: string): Node | undefined {
+    this.endText(tags.start);
+    while (this.#openByTag.get(tag)) {
+      const index = this.#open.pop() as number;
+      const node = this.nodes[index] as Node;
+      this.#openByTag.set(node.tag, (this.#openByTag.get(node.tag) as number) - 1);
+      if (node.tag !== tag) continue;
+      node.end = tags.start;
+      node.closed = true;
+      if (this.nodes.length > index + 1) node.children = this.nodes.splice(index + 1);
+      return node;
+    }
+    return undefined;
+  }
+
+  /** Ends the text of the element opened last, in case it is never closed. */
+  endText(at: number): void {
+    if (this.#latest) this.#latest.end = at;
+    this.#latest = undefined;
+  }
+}
