@@ -168,7 +168,7 @@ function launchServer(config, { jvmOptions, env }, signal) {
  */
 function startJanitor(directory) {
   const script = 'while read -r line; do pid=$line; done; [ -z "$pid" ] || { kill -9 "$pid"; sleep 1; }; rm -rf "$0"';
-  const janitor = spawn('sh', ['-c', script, directory], { detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
+  const janitor = spawn('/bin/sh', ['-c', script, directory], { detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
   janitor.stdin.on('error', () => {}).unref();
   janitor.unref();
   return janitor;

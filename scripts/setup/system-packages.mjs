@@ -48,6 +48,7 @@ export const TEST_SERVERS = [
   program('krb5-kdc', 'krb5kdc', 'krb5-kdc'),
   program('krb5-admin-server', 'kadmin.local', 'krb5-admin-server'),
   program('krb5-user', 'kinit'),
+  program('winbind', 'ntlm_auth', 'winbind'),
   debian('postgresql', 'postgresql'),
   debian('libapache2-mod-auth-gssapi'),
   debian('gss-ntlmssp'),
