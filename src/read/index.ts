@@ -3,7 +3,7 @@ import { diagnose } from './diagnose.js';
 import { toUtf8 } from './encoding.js';
 import { isGzip, unpack } from './gzip.js';
 import { type Draft, digest, finishItem, flawed } from './item.js';
-import { findJson, outlineJson } from './json/document.js';
+import { jsonAtTop, jsonBelowWarnings, outlineJson } from './json/document.js';
 import { LIMITS, pastLimit } from './limits.js';
 import { type Hash, hashContext, hashSpan, positionsIn, viewOf } from './memo.js';
 import type { ItemContext, ItemSpan, Outline } from './outline.js';
@@ -17,8 +17,9 @@ const FORMAT_NAMES = { rss: 'RSS', atom: 'Atom', json: 'JSON Feed' };
 const HASHED_BYTES_A_STEP = 128 * 1024;
 
 function* outlineOf(source: Source, options: ReadOptions): Steps<Outline> {
-  const root = findRoot(source);
-  const json = findJson(source, root?.start);
+  const top = jsonAtTop(source);
+  const root = top === undefined ? findRoot(source) : undefined;
+  const json = top ?? jsonBelowWarnings(source, root?.start);
   if (json !== undefined) return yield* outlineJson(source, json, options);
   const outline = root && (yield* outlineXml(source, root, options));
   if (!outline) throw diagnose(source, options.baseUrl);
@@ -34,7 +35,8 @@ function* readItem(source: Source, span: ItemSpan, outline: Outline, options: Re
     draft = flawed(messageOf(error));
   }
   if (draft.flaw) draft.id ??= digest(part.bytes);
-  const item = yield* finishItem(draft, outline.author);
+  const item = yield* finishItem(draft, outline);
+  if (outline.markupOf) item.markup = outline.markupOf(span);
   if (options.raw) item.fields.raw = part.bytes.toString();
   return item;
 }
@@ -53,7 +55,7 @@ function* readDocument(bytes: Buffer, options: ReadOptions, previous?: ReadMemo)
 
   const view = viewOf(utf8);
   const positionOf = positionsIn(previous);
-  const shared = hashContext([outline.author, options.raw]);
+  const shared = hashContext([outline.author, outline.language, options.raw]);
   const memo = new Int32Array(outline.items.length * 2);
   const items: ReadDocument['items'] = [];
   let context: ItemContext | undefined;

@@ -63,10 +63,10 @@ function enclosuresOf(drafts: DraftEnclosure[]): Enclosure[] {
   return [...byUrl.values()];
 }
 
-function* firstDate(texts: string[]): Steps<{ time?: number; warning?: ReadWarning }> {
+function* firstDate(texts: string[], language: string | undefined): Steps<{ time?: number; warning?: ReadWarning }> {
   let warning: ReadWarning | undefined;
   for (const text of texts) {
-    const time = yield* readDate(text);
+    const time = yield* readDate(text, language);
     if (typeof time === 'number') return { time };
     const problem = time === 'ambiguous' ? 'could be read in more than one way' : 'cannot be read';
     warning ??= { code: 'date', message: `The date ${quote(text)} ${problem}, so it is left out` };
@@ -86,15 +86,15 @@ function ownFields(draft: Draft): OwnFields {
   return own;
 }
 
-export function* finishItem(draft: Draft, feedAuthor: string | undefined): Steps<ReadItem> {
+export function* finishItem(draft: Draft, feed: { author?: string; language?: string }): Steps<ReadItem> {
   const own = ownFields(draft);
   const title = draft.title ?? '';
   const reference = draft.link ?? draft.permalink ?? draft.enclosures[0];
   const link = reference ? absolute(reference) : '';
   const content = draft.description ?? draft.fullContent ?? draft.mediaDescription;
-  const author = own.author ?? feedAuthor;
-  const updated = yield* firstDate(draft.updated);
-  const published = yield* firstDate(draft.published);
+  const author = own.author ?? feed.author;
+  const updated = yield* firstDate(draft.updated, feed.language);
+  const published = yield* firstDate(draft.published, feed.language);
   const time = updated.time ?? published.time;
   const warning = updated.warning ?? published.warning;
 

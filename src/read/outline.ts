@@ -2,6 +2,7 @@ import type { FeedType } from '../types/item.js';
 import type { Draft } from './item.js';
 import type { Hash } from './memo.js';
 import type { Source, Span } from './source.js';
+import type { ItemMarkup } from './types.js';
 
 /** Where an item is, and how to read it should that be needed. */
 export interface ItemSpan extends Span {
@@ -22,5 +23,8 @@ export interface Outline {
   author?: string;
   olderPage?: string;
   ttlMs?: number;
+  /** As the feed states it: `pt-BR`. */
+  language?: string;
   items: ItemSpan[];
+  markupOf?: (item: Span) => ItemMarkup;
 }

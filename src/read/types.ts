@@ -35,6 +35,14 @@ export interface ReadWarning {
   message: string;
 }
 
+/** An item's XML. It keeps the whole document in memory, so do not hold on to it. */
+export interface ItemMarkup {
+  /** From the item's start tag to its end tag. */
+  readonly item: string;
+  /** The root element less its items. */
+  readonly head: string;
+}
+
 export interface ReadItem {
   fields: Omit<FeedItem, 'feed'>;
   own: OwnFields;
@@ -43,6 +51,8 @@ export interface ReadItem {
   warning?: ReadWarning;
   /** Why the item cannot be read. `fields` then holds what could be saved, and an id that tells it from others. */
   unreadable?: string;
+  /** Absent in a JSON Feed. */
+  markup?: ItemMarkup;
 }
 
 /** What lets the next read of a feed pass over the items that have not changed. Opaque, immutable and small. */

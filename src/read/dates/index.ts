@@ -1,7 +1,7 @@
 import type { Steps } from '../steps.js';
 import { dayStart, MINUTE_MS, offsetOf, type Reading, timeOfDay } from './calendar.js';
 import { readLooseDate } from './loose.js';
-import { englishVocabulary, worldVocabulary } from './vocabulary.js';
+import { languagesToTry, vocabularyOf } from './vocabulary.js';
 
 const RFC_822 =
   /^(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun), )?(\d\d?) ([A-Z][a-z]{2}) (\d{4}) (\d\d):(\d\d):(\d\d)() (?:GMT|UTC?|Z|([+-])(\d\d)(\d\d))$/;
@@ -26,12 +26,16 @@ export function readStandardDate(text: string): number | undefined {
 }
 
 /** Reads a date as publishers write them. Neither the machine's zone, nor its locale, nor its clock plays a part. */
-export function* readDate(text: string): Steps<Reading> {
+export function* readDate(text: string, language?: string): Steps<Reading> {
   const standard = readStandardDate(text);
   if (standard !== undefined) return standard;
   if (text.length > LONGEST_DATE) return 'unreadable';
-  const english = readLooseDate(text, yield* englishVocabulary());
-  return typeof english === 'number' ? english : readLooseDate(text, yield* worldVocabulary());
+  let reading: Reading = 'unreadable';
+  for (const languages of languagesToTry(language)) {
+    reading = readLooseDate(text, yield* vocabularyOf(languages));
+    if (typeof reading === 'number') break;
+  }
+  return reading;
 }
 
 /** `2019-03-08T19:59:11Z`, with a fraction only if there is one. */

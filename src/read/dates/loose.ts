@@ -24,9 +24,10 @@ function sortWords(clock: Clock, { months, weekdays, dayPeriods, fillers }: Voca
   for (const [index, word] of [...before, ...wordsIn(clock.after)].entries()) {
     const isAfter = index >= before.length;
     const isName = months.get(word) !== undefined || weekdays.get(word) !== undefined;
-    const byClock =
-      clock.time !== undefined &&
-      (index === before.length || (index === before.length - 1 && /^[^a-z]/.test(word) && !isName));
+    const leads = index === before.length - 1 && clock.before.replace(/[ .]+$/, '').endsWith(word) && !isName;
+    const byClock = clock.time !== undefined && (index === before.length || (leads && !fillers.has(word)));
+    // Any other letter after the time may be a military zone, whose sign RFC 822 got wrong.
+    if (isAfter && dateIsDone && /^[a-gi-y]$/.test(word)) return undefined;
     if (byClock && dayPeriods.has(word)) words.dayPeriod = dayPeriods.get(word);
     else if (zoneNamed(word) !== undefined && (isAfter || !isName)) words.zone ??= zoneNamed(word);
     else if (isAmbiguousZone(word) && (isAfter || !isName)) words.ambiguousZone = true;

@@ -1,6 +1,7 @@
 import { fold, joinInitials } from './vocabulary.js';
 
 const OTHER_DIGIT = /(?![0-9])\p{Nd}/gu;
+const US_ZONE = /(?<=[\dm] \(?)(eastern|central|mountain|pacific)(?: (standard|daylight))?(?: time)?(?=\)?$)/;
 const CHINESE_MONTH = /[一二三四五六七八九十]{1,2}月/g;
 
 /** Unicode lays out every script's digits as a run from zero to nine. */
@@ -17,6 +18,14 @@ export function respell(written: string): string {
     joinInitials(fold(written).replace(OTHER_DIGIT, asciiDigit))
       .replace(/[\u2010-\u2015\u2212]/g, '-')
       .replace(/[#\s]+/g, ' ')
+      .replace(US_ZONE, (_, region: string, season = '') => `${region[0]}${season.charAt(0)}t`)
+      .replace(/\betc\/(?=(?:gmt|utc)$)/, '')
+      // The offset of UTC with a digit too many, or no sign.
+      .replace(/(?<=:\d\d) [+-]?0{4,5}$/, ' z')
+      // A web server's log joins the day and the time with a colon.
+      .replace(/(?<=\/\d{4}):/, ' ')
+      // Hebrew joins "in" to the month's name.
+      .replace(/(?<=\d )ב/, '')
       // ISO 8601 without separators, and with the day left out.
       .replace(
         /^(\d{4})(\d\d)(\d\d)(?:[t ]?(\d\d)(\d\d)(\d\d)?)?(?!\d)/,
@@ -31,7 +40,7 @@ export function respell(written: string): string {
       .replace(/(?<!\d)(\d\d?) ?h ?(\d\d)(?!\d)/, '$1:$2')
       .replace(/(\d\d?) ?[月월]|\b(?:thang|thg) ?(\d\d?)\b/, (_, before, after) => ` #${before ?? after} `)
       .replace(CHINESE_MONTH, ' $& ')
-      .replace(/(?<=\d) ?[年日号년일]|\bngay\b|\bnam(?= \d{4})|^(?:thu|th|t) ?[2-7](?=,)/g, ' ')
-      .replace(/[上下]午|午[前後]/, ' $& ')
+      .replace(/(?<=\d) ?(?:日(?!曜)|[年号년일])|\bngay\b|\bnam(?= \d{4})|^(?:thu|th|t) ?[2-7](?=,)/g, ' ')
+      .replace(/[上中下]午|午[前後]/, ' $& ')
   );
 }

@@ -17,7 +17,11 @@ const LANGUAGES = (
   'id ms fil sw af ar ar-LB he fa ur hi bn ta th vi zh zh-TW ja ko'
 ).split(' ');
 /** Intl writes no ordinals, and knows only one of the ways to introduce a time. */
-const FILLERS = 'st nd rd th er o of the on at t h hs hrs uhr uur kl klo as alle ore godz'.split(' ');
+const FILLERS = 'st nd rd th er o of the on at t h hs hrs uhr uur kl klo as alle ore godz le el den las la น'.split(
+  ' ',
+);
+/** What .NET and older versions of Java write in German, and Intl does not. */
+const OTHER_MONTHS = [['mrz', 3]] as const;
 const SHORTEST_ABBREVIATION = 3;
 
 /** Lower case, with no accents on Latin, Greek and Cyrillic letters and no direction marks. */
@@ -79,27 +83,44 @@ function* learn(vocabulary: Vocabulary, language: string): Steps<void> {
   }
   const parts = formatter({ dateStyle: 'full', timeStyle: 'medium', hour12: true });
   for (const word of wordsIn([...parts('literal', 0), ...parts('era', 0)].join(' '))) vocabulary.fillers.add(word);
-  for (const hours of [0, 12]) {
-    const words = wordsIn(parts('dayPeriod', Date.UTC(2023, 0, 1, hours + (hours ? 3 : 9))).join(' '));
-    if (words.length === 1) vocabulary.dayPeriods.set(words[0] as string, hours);
+  // Chinese has several words for each half of the day, and Korean shows its own only when asked for a period.
+  const periods =
+    language === 'ko' || language.startsWith('zh')
+      ? formatter({ hour: 'numeric', hour12: true, dayPeriod: 'short' })
+      : parts;
+  for (const hour of [2, 6, 9, 12, 15, 21]) {
+    for (const format of [parts, periods]) {
+      const [word, ...more] = wordsIn(format('dayPeriod', Date.UTC(2023, 0, 1, hour, 30)).join(' '));
+      if (word && more.length === 0) vocabulary.dayPeriods.set(word, hour < 12 ? 0 : 12);
+    }
   }
+  yield;
 }
+
+function* learnAll(vocabulary: Vocabulary, languages: string[]): Steps<void> {
+  // For a language that this build of Node lacks, Intl would answer in the machine's own.
+  for (const language of Intl.DateTimeFormat.supportedLocalesOf(languages)) yield* learn(vocabulary, language);
+}
+
+const known = new Map<string, { vocabulary: Vocabulary; learning: Steps<void> }>();
 
 /** Asking Intl is slow, so it is done on first need, in steps, and shared by all who need it meanwhile. */
-function lazily(languages: string[]): () => Steps<Vocabulary> {
-  let vocabulary: Vocabulary | undefined;
-  let learning: Steps<void> | undefined;
-  function* learnAll(into: Vocabulary): Steps<void> {
-    // For a language that this build of Node lacks, Intl would answer in the machine's own.
-    for (const language of Intl.DateTimeFormat.supportedLocalesOf(languages)) yield* learn(into, language);
+export function* vocabularyOf(languages: string[]): Steps<Vocabulary> {
+  const key = languages.join();
+  let entry = known.get(key);
+  if (!entry) {
+    const vocabulary = { months: new Names(), weekdays: new Names(), dayPeriods: new Map(), fillers: new Set(FILLERS) };
+    for (const [word, month] of OTHER_MONTHS) vocabulary.months.add(word, month);
+    entry = { vocabulary, learning: learnAll(vocabulary, languages) };
+    known.set(key, entry);
   }
-  return function* () {
-    vocabulary ??= { months: new Names(), weekdays: new Names(), dayPeriods: new Map(), fillers: new Set(FILLERS) };
-    learning ??= learnAll(vocabulary);
-    while (!learning.next().done) yield;
-    return vocabulary;
-  };
+  while (!entry.learning.next().done) yield;
+  return entry.vocabulary;
 }
 
-export const englishVocabulary = lazily(['en']);
-export const worldVocabulary = lazily(LANGUAGES);
+/** English, then the feed's language, then all: `listopada` is November in Polish and October in Croatian. */
+export function languagesToTry(feedLanguage = ''): string[][] {
+  const primary = feedLanguage.slice(0, 8).toLowerCase().split(/[-_]/)[0];
+  const own = LANGUAGES.filter((language) => language !== 'en' && language.split('-')[0] === primary);
+  return own.length > 0 ? [['en'], own, LANGUAGES] : [['en'], LANGUAGES];
+}

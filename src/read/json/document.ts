@@ -14,11 +14,14 @@ const AT_THE_TOP = /^(?:\xef\xbb\xbf|\s)*(?=\{\s*(?:["}]|$)|\[\s*[{"\]])/;
 const BELOW_WARNINGS = /(?<=[\n>])\{\s*"(?:version|title)"\s*:/;
 const ERROR_KEYS = ['error', 'errors', 'message', 'error_description', 'detail'];
 
-/** Where the JSON starts, if the body is JSON. `xmlStart` is where something like a feed's root element does. */
-export function findJson({ text }: Source, xmlStart = SEARCHED_BYTES): number | undefined {
+/** Where the JSON starts, if the body opens with it. */
+export const jsonAtTop = ({ text }: Source): number | undefined =>
+  AT_THE_TOP.exec(text.slice(0, SEARCHED_BYTES))?.[0].length;
+
+/** Where a JSON Feed starts below a server's warnings. `xmlStart` is where something like an XML feed does. */
+export function jsonBelowWarnings({ text }: Source, xmlStart = SEARCHED_BYTES): number | undefined {
   const above = text.slice(0, Math.min(xmlStart, SEARCHED_BYTES));
-  const top = AT_THE_TOP.exec(above);
-  if (top) return top[0].length;
+
   const start = above.search(BELOW_WARNINGS);
   if (start < 0 || /<(?:html|script|!--)/i.test(above.slice(0, start))) return undefined;
   return text.slice(start, start + SEARCHED_BYTES).includes('jsonfeed.org') ? start : undefined;
@@ -65,7 +68,7 @@ export function* outlineJson(source: Source, start: number, options: ReadOptions
   refuseUnlessFeed(object, member);
 
   const feed = readMembers(
-    Object.fromEntries(['title', 'author', 'authors', 'next_url'].map((key) => [key, member(key)])),
+    Object.fromEntries(['title', 'author', 'authors', 'next_url', 'language'].map((key) => [key, member(key)])),
   );
   const context: ItemContext = {
     seed: hashContext(['json', options.baseUrl, options.namespaces]),
@@ -74,6 +77,7 @@ export function* outlineJson(source: Source, start: number, options: ReadOptions
   return {
     type: 'json',
     title: feed.title,
+    language: feed.language,
     author: joinAuthors(namesOf(feed.authors)),
     olderPage: feed.next_url && absolute({ href: feed.next_url, base: options.baseUrl }),
     items: (object.items ?? []).map(({ start, end }) => ({ start, end, context })),

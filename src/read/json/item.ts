@@ -7,8 +7,8 @@ import { scanObject } from './scanner.js';
 
 const VERSION = 'https://jsonfeed.org/version/1.1';
 
-/** feedsmith's reading of the given members of a feed. It refuses a feed with nothing in it, hence the language. */
-export const readMembers = (members: object) => parseJsonFeed({ ...members, version: VERSION, language: 'und' });
+/** feedsmith's reading of the given members of a feed. It refuses a feed with nothing in it, hence the description. */
+export const readMembers = (members: object) => parseJsonFeed({ ...members, version: VERSION, description: '-' });
 
 export function namesOf(authors: { name?: string; url?: string }[] = []): string[] {
   return authors.flatMap(({ name, url }) => name ?? url ?? []);

@@ -32,6 +32,7 @@ export function readChannel(channel: Element): Omit<Outline, 'type' | 'items'> {
   return {
     title: fields.first(['title', 'atom:title', 'dc:title'], prose),
     author: joinAuthors(authorsIn(fields)) ?? fields.first(['itunes:author', 'managingeditor'], text),
+    language: fields.first(['language', 'dc:language'], text) ?? channel.attribute('xml:lang'),
     olderPage: older && absolute(older),
     ttlMs: ttlMsOf(fields),
   };

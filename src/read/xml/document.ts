@@ -1,4 +1,5 @@
 import { LIMITS, pastLimit } from '../limits.js';
+import { markupIn } from '../markup.js';
 import { type Hash, hashContext } from '../memo.js';
 import type { ItemContext, ItemSpan, Outline } from '../outline.js';
 import type { Source } from '../source.js';
@@ -47,12 +48,14 @@ function* scan(
   seed: Hash,
   dialect: Dialect,
   options: ReadOptions,
-): Steps<{ feed: Element; items: ItemSpan[] }> {
+): Steps<{ feed: Element; items: ItemSpan[]; end: number }> {
   const scanner = new Scanner(source.text, root);
   const { tags } = scanner;
   const tree = new TreeBuilder();
   const ancestors: Ancestor[] = [];
   const items: ItemSpan[] = [];
+  // The items inside an extension's element are its own, unless the feed has no others.
+  const foreign: ItemSpan[] = [];
   const isItem = (tag: string, scope: Scope) => {
     if (tag === 'item' || tag === 'entry') return true;
     if (localName(tag) !== (root.type === 'atom' ? 'entry' : 'item')) return false;
@@ -68,22 +71,24 @@ function* scan(
     if (token === 'close') {
       if (!tree.close(tags, tag)) continue;
       const [closed] = ancestors.splice(tree.depth) as [Ancestor];
-      if (tree.depth === 0) return { feed: closed.element, items };
-      // An extension may have items of its own, such as a podcast's live shows.
-      if (closed.element.node.tag.includes(':') && closed.element.name.includes(':')) items.length = closed.itemsBefore;
+      if (tree.depth === 0) return { feed: closed.element, items: items.length > 0 ? items : foreign, end: tags.end };
+
+      if (closed.element.node.tag.includes(':') && closed.element.name.includes(':')) {
+        for (const item of items.splice(closed.itemsBefore)) foreign.push(item);
+      }
     } else if (parent && isItem(tag, parent.element.scope)) {
       const { start, end: contentStart } = tags;
       tree.endText(start);
       if (tags.selfClosing) continue;
       yield* scanner.passItem(tag);
       if (BLANK_ITEM.test(source.text.slice(contentStart, tags.end))) continue;
-      if (items.push({ start, end: tags.end, context: parent.context }) > LIMITS.items)
+      if (items.push({ start, end: tags.end, context: parent.context }) + foreign.length > LIMITS.items)
         throw pastLimit('items', LIMITS.items);
     } else {
       const node = tree.open(tags, tag);
       if (parent && tree.depth === ancestors.length) continue;
       const element = new Element(source, node, parent?.element.scope ?? top, dialect);
-      if (!parent && node.closed) return { feed: element, items };
+      if (!parent && node.closed) return { feed: element, items, end: tags.end };
       const context =
         parent?.element.scope === element.scope
           ? parent.context
@@ -100,7 +105,7 @@ export function* outlineXml(source: Source, root: Root, options: ReadOptions): S
   const dialect: Dialect = { type: root.type, expand, decode: (text) => decodeText(expand(text)) };
   const top: Scope = { declared: new Map(), base: options.baseUrl };
   const seed = hashContext([root.type, options.namespaces, ...entities]);
-  const { feed, items } = yield* scan(source, root, top, seed, dialect, options);
+  const { feed, items, end } = yield* scan(source, root, top, seed, dialect, options);
 
   const channel = feed.children.find(({ node }) => localName(node.tag) === 'channel');
   const isAtom = () =>
@@ -108,5 +113,10 @@ export function* outlineXml(source: Source, root: Root, options: ReadOptions): S
     feed.children.some(({ name }) => name === 'title');
   if (items.length === 0 && !(root.type === 'atom' ? isAtom() : channel)) return undefined;
   // The elements of a channel that is never closed count as the root's.
-  return { type: root.type, ...readChannel(channel?.node.closed ? channel : feed), items };
+  return {
+    type: root.type,
+    ...readChannel(channel?.node.closed ? channel : feed),
+    items,
+    markupOf: markupIn(source, { start: root.start, end }, items),
+  };
 }
