@@ -6,24 +6,24 @@ import { createRedact, safeCause } from '../secrets.js';
 
 export { connectionProperties } from './properties.js';
 
-export type KafkaAddon = typeof Addon;
+export type KafkaAddon = Omit<typeof Addon, 'default'>;
 
 /** The client's and the broker's error codes that we act on. */
 export const CODES = {
-  destroyed: -197,
   transport: -195,
   allBrokersDown: -187,
   timedOut: -185,
-  queueFull: -184,
   assign: -175,
-  authentication: -169,
+  state: -172,
   fatal: -150,
   fenced: -144,
   unknownTopic: 3,
   tooLarge: 10,
   batchTooLarge: 18,
   illegalGeneration: 22,
+  foreignGroup: 23,
   unknownMember: 25,
+  invalidSession: 26,
   rebalancing: 27,
   topicDenied: 29,
   groupDenied: 30,
@@ -32,8 +32,10 @@ export const CODES = {
   invalidConfig: 40,
   policyViolation: 44,
   staleEpoch: 47,
+  invalidTransactionState: 48,
   unknownProducer: 49,
   transactionDenied: 53,
+  invalidRecord: 87,
   producerFenced: 90,
 } as const;
 
@@ -58,8 +60,7 @@ export function isDenied(error: unknown): boolean {
 export async function loadAddon(kafka: KafkaOptions): Promise<KafkaAddon> {
   let addon: KafkaAddon;
   try {
-    const loaded = await import('@confluentinc/kafka-javascript');
-    addon = (loaded as { default?: KafkaAddon }).default ?? loaded;
+    addon = (await import('@confluentinc/kafka-javascript')).default;
   } catch (error) {
     throw new RssSourceError(
       'config',

@@ -15,11 +15,12 @@ export interface Span {
   high: number;
 }
 
-/** A record for a partition of our choosing. */
+/** A record for a partition of our choosing, or with `null` of the client's. */
 export interface PlacedRecord {
-  partition: number;
-  key: string | null;
+  partition: number | null;
+  key: string | Buffer | null;
   value: Buffer | null;
+  headers?: Record<string, string | Buffer>[];
 }
 
 const ANSWER_MS = 15_000;
@@ -57,8 +58,8 @@ export class Cluster {
     return this.#connection.context;
   }
 
-  async check(timeoutMs: number): Promise<void> {
-    await this.#connection.metadata(timeoutMs);
+  async check(timeoutMs: number, signal: AbortSignal): Promise<void> {
+    await this.#connection.metadata(timeoutMs, signal);
   }
 
   /** A topic's id and number of partitions, or nothing if it does not exist. Never creates it. */
@@ -119,19 +120,20 @@ export class Cluster {
 
   /** Writes records outside any transaction, and resolves with their offsets once all are durable. */
   async write(topic: string, records: readonly PlacedRecord[], signal?: AbortSignal, timeoutMs = 2 * ANSWER_MS) {
+    if (records.length === 0) return [];
     const connection = this.#connection;
     const { client } = connection;
     await connection.metadata(timeoutMs, signal, topic);
     const reports: Promise<{ error: unknown; offset: number }>[] = [];
     await connection.call((done) => {
-      for (const { partition, key, value } of records) {
+      for (const { partition, key, value, headers } of records) {
         let report: (error: unknown, offset: number) => void = () => {};
         reports.push(
           new Promise((resolve) => {
             report = (error, offset) => resolve({ error, offset });
           }),
         );
-        client.produce(topic, partition, value, key, null, report);
+        client.produce(topic, partition, value, key, null, report, headers);
       }
       done(null);
     });

@@ -1,0 +1,87 @@
+// The records of the offsets topic, as docs/kafka.md describes them. Every later release has to read these.
+import { crc32 } from 'node:zlib';
+import type { PlacedRecord } from './cluster.js';
+
+/** The partition that holds claims, feed lists and created topics, beside its share of the state. */
+export const CONTROL_PARTITION = 0;
+export const MARKER_KEY = 'marker';
+export const STATE_PREFIX = 'state/';
+export const CLAIM_PREFIX = 'claim/';
+export const FEEDS_PREFIX = 'feeds/';
+export const TOPIC_PREFIX = 'topic/';
+
+const VERSION = 1;
+const WHOLE = `${VERSION}:`;
+const SPLIT = /^1\/(\d+)\/(\d+):$/;
+const PART_KEY = /^part\/(\d+)\/(.*)$/s;
+
+/** Written once to each partition, so that its absence shows that records were deleted. */
+export interface Marker {
+  /** How many partitions the keys are spread over, however many the topic has by now. */
+  partitions: number;
+  /** The partition's first offset at the time of writing. */
+  low: number;
+}
+
+export function partitionFor(key: string, partitions: number): number {
+  return crc32(key) % partitions;
+}
+
+/** A record about the source rather than a feed; `null` deletes it. */
+export function controlRecord(key: string, value: object | null, partition = CONTROL_PARTITION): PlacedRecord {
+  return { partition, key, value: value && Buffer.from(JSON.stringify({ v: VERSION, ...value })) };
+}
+
+export function decodeControl<T>(key: string, value: Buffer): T {
+  let decoded: { v?: unknown } | null = null;
+  try {
+    decoded = JSON.parse(value.toString());
+  } catch {
+    // Reported below, together with an unknown version.
+  }
+  if (decoded?.v === VERSION) return decoded as T;
+  throw new Error(`its record "${key}" is damaged or was written by a later release of kafka-rss-source`);
+}
+
+/** Whether a partition has lost records. A loss that was accepted is noted in a new marker. */
+export function hasLostRecords(marker: Marker | undefined, low: number): boolean {
+  return marker ? marker.low > 0 && low > marker.low : low > 0;
+}
+
+/**
+ * The records that replace a key's state, which had `hadParts` further parts, and the number that it has now.
+ * `null` deletes.
+ */
+export function encodeState(key: string, state: string | null, partition: number, partBytes: number, hadParts: number) {
+  const head = (value: Buffer | null) => ({ partition, key: STATE_PREFIX + key, value });
+  const part = (n: number, value: Buffer | null) => ({ partition, key: `part/${n}/${key}`, value });
+  const records: PlacedRecord[] = [];
+  let parts = 0;
+  if (state === null) records.push(head(null));
+  else if (Buffer.byteLength(state) <= partBytes) records.push(head(Buffer.from(WHOLE + state)));
+  else {
+    const bytes = Buffer.from(state);
+    parts = Math.ceil(bytes.length / partBytes);
+    for (let n = 0; n < parts; n++) records.push(part(n, bytes.subarray(n * partBytes, (n + 1) * partBytes)));
+    records.push(head(Buffer.from(`${VERSION}/${parts}/${crc32(bytes)}:`)));
+  }
+  for (let n = parts; n < hadParts; n++) records.push(part(n, null));
+  return { records, parts };
+}
+
+/** The state key and position that a part's record key names. */
+export function parsePartKey(recordKey: string): { key: string; n: number } | undefined {
+  const [, n, key] = PART_KEY.exec(recordKey) ?? [];
+  return key === undefined ? undefined : { key, n: Number(n) };
+}
+
+/** A key's state from its head record and the partition's other records; nothing if they do not add up. */
+export function decodeState(key: string, head: string, parts: ReadonlyMap<string, Buffer>): string | undefined {
+  if (head.startsWith(WHOLE)) return head.slice(WHOLE.length);
+  const [, count, checksum] = SPLIT.exec(head) ?? [];
+  if (count === undefined || Number(count) > parts.size) return undefined;
+  const bytes = Buffer.concat(
+    Array.from({ length: Number(count) }, (_, n) => parts.get(`part/${n}/${key}`) ?? Buffer.of()),
+  );
+  return crc32(bytes) === Number(checksum) ? bytes.toString() : undefined;
+}

@@ -1,0 +1,205 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
+import { messageOf, RssSourceError } from '../errors.js';
+import type { LinkOptions, Refusal, WireRecord } from '../types/link.js';
+import { kafkaError } from './client.js';
+import { Committer, isFenced, type Work } from './committer.js';
+import { watchFeedLists } from './feed-lists.js';
+import { controlRecord, FEEDS_PREFIX } from './format.js';
+import { Group } from './group.js';
+import { Lease } from './lease.js';
+import { groupOf } from './names.js';
+import { topicsOf } from './produce.js';
+import type { Storage } from './storage.js';
+import { DataTopics } from './topics.js';
+
+const WATCH_MS = 2000;
+const WATCHES_PER_LOSS_CHECK = 5;
+const DEFAULT_GRACE_MS = 60_000;
+/** No version of a feed's state begins like this, so the source fails that feed and leaves its records alone. */
+const DAMAGED = '!damaged in the offsets topic';
+
+/** One process's part in a source whose state is in Kafka: what it owns, and its loads and commits. */
+export class Task {
+  readonly #inTurn = pLimit(1);
+  readonly #lease: Lease;
+  readonly #group?: Group;
+  readonly #committer: Committer;
+  readonly #topics: DataTopics;
+  /** What the source was last told that it owns; nothing until the task has started. */
+  #announced?: number[];
+  #sweepDue = false;
+  #watching?: Promise<void>;
+
+  constructor(
+    private readonly options: LinkOptions,
+    private readonly storage: Storage,
+    private readonly fail: (error: RssSourceError) => void,
+  ) {
+    const { cluster, registry, offsets, states } = storage;
+    this.#lease = new Lease(cluster, registry, options, () => this.#renewTenures());
+    this.#committer = new Committer(this.#lease, states, offsets.topic);
+    this.#topics = new DataTopics(cluster, (topic, id, signal) => offsets.noteCreated(topic, id, signal));
+    if (options.tasks !== 'auto') return;
+    this.#group = new Group(cluster.context, options.name, {
+      changed: () => {
+        this.#sweepDue = true;
+        if (this.#announced) this.#announce(this.#owned());
+      },
+      whenIdle: (giveUp) => this.#inTurn(giveUp),
+      fatal: (error) => fail(kafkaError(options.kafka, 'store', `stay in the group ${groupOf(options.name)}`, error)),
+    });
+  }
+
+  /** `lifetime` ends the watch that follows. */
+  async start(signal: AbortSignal, lifetime: AbortSignal): Promise<void> {
+    const { kafka, name, topics } = this.options;
+    await this.storage.offsets.prepare(signal);
+    const failing = (doing: string) => (error: unknown) => Promise.reject(kafkaError(kafka, 'store', doing, error));
+    const steps = await Promise.allSettled([
+      this.#topics.ensure(topics, signal),
+      this.#lease.warmUp(signal).catch(failing(`use the transactional ids ${groupOf(name)}.*`)),
+      this.#group?.join(this.#lease.owner, signal).catch(failing(`join the group ${groupOf(name)}`)),
+    ]);
+    for (const step of steps) if (step.status === 'rejected') throw step.reason;
+    await this.#lease.producer(signal);
+    if (this.#group) this.#announce(this.#owned());
+    this.#watching = this.#watch(lifetime);
+  }
+
+  partitionOf(key: string): number {
+    return this.storage.offsets.partitionOf(key);
+  }
+
+  load(keys: readonly string[], signal: AbortSignal): Promise<ReadonlyMap<string, string>> {
+    return this.#settle(signal).then(() => this.storage.states.load(keys, () => DAMAGED, signal));
+  }
+
+  async commit(records: readonly WireRecord[], changes: ReadonlyMap<string, string | null>, signal: AbortSignal) {
+    const tenures = new Map(this.#group?.tenures);
+    const partitions = await this.storage.states.partitionsOf(changes.keys());
+    const work = { records, changes, signal, ...this.#guards(partitions, tenures, signal) };
+    return this.#inTurn(async (): Promise<Refusal | undefined> => {
+      try {
+        if (this.#lease.lapsed) await this.#lease.discard();
+        await this.#topics.ensure(topicsOf(records), signal);
+        return await this.#committer.commit(work);
+      } catch (error) {
+        this.#topics.forget();
+        // Finds out now whether it was a successor, so that no passing error is reported first.
+        if (isFenced(error)) await this.#lease.producer(signal);
+        throw error;
+      }
+    });
+  }
+
+  async check(timeoutMs: number, signal: AbortSignal): Promise<void> {
+    await this.storage.cluster.check(timeoutMs, signal);
+    this.#group?.check();
+  }
+
+  /** Call once the lifetime has ended and no load or commit is under way. */
+  async close(): Promise<void> {
+    await Promise.all([this.#watching, this.#lease.release(), this.#group?.close()]);
+    await this.storage.close();
+  }
+
+  /**
+   * The broker checks our generation, but not that we own these partitions, and lets a client through that has
+   * forgotten its membership. The state is in the log by the time of its check, so the next owner waits for it.
+   */
+  #guards(partitions: number[], tenures: Map<number, object>, signal: AbortSignal): Partial<Work> {
+    const group = this.#group;
+    if (!group || partitions.length === 0) return {};
+    const mayBegin = () => {
+      if (!group.lost && partitions.every((at) => tenures.has(at) && tenures.get(at) === group.tenures.get(at))) return;
+      // The callback that reports a loss may be some way behind, and the source has to know before it sees this error.
+      if (group.lost) this.#announce([]);
+      throw new RssSourceError('store', 'Nothing was committed, as some of the feeds now belong to another process');
+    };
+    return {
+      mayBegin,
+      mayCommit: async (producer) => {
+        await group.vouch(producer, this.storage.registry.contents.position, signal);
+        mayBegin();
+      },
+    };
+  }
+
+  /** Fences whoever may still have a transaction open on our feeds, a producer of our own included. */
+  #settle(signal: AbortSignal): Promise<void> {
+    return this.#inTurn(async () => {
+      await this.#sweep(signal);
+      this.#lease.verify();
+      if (this.#lease.lapsed) await this.#lease.discard();
+      await this.#lease.producer(signal);
+    });
+  }
+
+  async #sweep(signal: AbortSignal): Promise<void> {
+    if (!this.#sweepDue) return;
+    this.#sweepDue = false;
+    let swept = false;
+    try {
+      swept = await this.#lease.sweep(signal);
+    } finally {
+      if (!swept) this.#sweepDue = true;
+    }
+  }
+
+  #owned(): number[] {
+    const { partitions } = this.storage.offsets;
+    return [...(this.#group?.tenures.keys() ?? [])].filter((partition) => partition < partitions).sort((a, b) => a - b);
+  }
+
+  #announce(partitions: number[]): void {
+    const before = this.#announced;
+    if (before?.join() === partitions.join()) return;
+    this.#announced = partitions;
+    this.storage.states.forget(before?.filter((partition) => !partitions.includes(partition)) ?? []);
+    this.options.listener.assigned(partitions);
+  }
+
+  /** Makes the source drop what it has in memory, as if every partition had been lost and regained. */
+  #renewTenures(): void {
+    const group = this.#group;
+    if (!group || !this.#announced) return;
+    this.#announce([]);
+    for (const partition of group.tenures.keys()) group.tenures.set(partition, {});
+    if (!group.lost) this.#announce(this.#owned());
+  }
+
+  /** Notices a successor, lost records and differing feed lists even when there is nothing to commit. */
+  async #watch(lifetime: AbortSignal): Promise<void> {
+    const { registry, offsets } = this.storage;
+    const disagreement = watchFeedLists(this.options.kafka.feedListGraceMs ?? DEFAULT_GRACE_MS);
+    for (let round = 1; !lifetime.aborted; round++) {
+      try {
+        await sleep(WATCH_MS, undefined, { signal: lifetime });
+        await registry.refresh(lifetime);
+        this.#lease.verify();
+        if (this.#group && (this.#sweepDue || this.#lease.lapsed)) await this.#settle(lifetime);
+        if (this.#group) await this.#compareFeedLists(disagreement, lifetime);
+        if (round % WATCHES_PER_LOSS_CHECK === 0) await offsets.watch(lifetime);
+      } catch (error) {
+        if (lifetime.aborted) return;
+        if (error instanceof RssSourceError && ['fenced', 'store'].includes(error.code)) return this.fail(error);
+        // An outage is the health check's to report.
+        this.options.log.debug(messageOf(kafkaError(this.options.kafka, 'store', `watch ${offsets.topic}`, error)));
+      }
+    }
+  }
+
+  async #compareFeedLists(disagreement: ReturnType<typeof watchFeedLists>, signal: AbortSignal): Promise<void> {
+    const { cluster, registry, offsets } = this.storage;
+    const { claims, feedLists } = registry.contents;
+    const { owner } = this.#lease;
+    const { digest, count } = this.options.feedList();
+    const present = new Set([...claims.values()].map((claim) => claim.owner));
+    const lists = new Map([...feedLists].filter(([other]) => present.has(other))).set(owner, { digest, count });
+    const message = disagreement(lists, performance.now());
+    if (message) this.options.listener.warning({ code: 'feed-lists', url: '', message });
+    if (feedLists.get(owner)?.digest === digest) return;
+    await cluster.write(offsets.topic, [controlRecord(FEEDS_PREFIX + owner, { digest, count })], signal);
+  }
+}
