@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { readFile } from 'node:fs';
 import { access, constants, mkdir, open, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { RssSourceError } from '../errors.js';
+import { refuse } from '../config/problems.js';
 import type { OffsetStore } from '../types/adapters.js';
 import { inBatches } from './batches.js';
 import { keyDigest } from './key-text.js';
@@ -55,9 +55,7 @@ async function removeAbandoned(drafts: string): Promise<void> {
  * or the new. Several tasks and sources may share the directory, which is created if it is missing.
  */
 export function createFileOffsetStore(directory: string): OffsetStore {
-  if (typeof directory !== 'string' || directory === '') {
-    throw new RssSourceError('config', 'createFileOffsetStore: directory must be a path, such as "./offsets"');
-  }
+  if (typeof directory !== 'string' || directory === '') refuse(["directory: must be a path, such as './offsets'"]);
   const root = resolve(directory);
   const drafts = join(root, '.rss-drafts');
   let opened = false;

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
+import { problemsOf, refuse } from '../config/problems.js';
 import { RssSourceError } from '../errors.js';
 import type { AdapterContext, OffsetStore } from '../types/adapters.js';
 import { batchesOf } from './batches.js';
-import { checkOptions, hasMethods } from './check-options.js';
 import { escapedKey, keyDigest } from './key-text.js';
 
 /** What the store needs of a `pg` pool or client. */
@@ -29,7 +29,9 @@ export interface PostgresStoreOptions {
 const identifier = z
   .string()
   .refine((name) => /^[^\0]+$/.test(name) && Buffer.byteLength(name) <= 63, 'must be a name of 1 to 63 bytes');
-const optionsSchema = z.strictObject({ table: identifier.default('rss_offsets'), schema: identifier.optional() });
+const optionsSchema = z.strictObject({ table: identifier.optional(), schema: identifier.optional() });
+
+const isClient = (value: unknown): value is PostgresClient => typeof Object(value).query === 'function';
 
 const ROWS_A_QUERY = 1_000;
 
@@ -77,11 +79,9 @@ interface Reading {
  * state that another process has changed since it was loaded, which rolls back the records that would be repeats.
  */
 export function createPostgresOffsetStore(pool: PostgresClient, options: PostgresStoreOptions = {}): OffsetStore {
-  if (!hasMethods(pool, 'query')) {
-    throw new RssSourceError('config', 'createPostgresOffsetStore: pool must be a pg Pool or Client');
-  }
-  const names = checkOptions('createPostgresOffsetStore', optionsSchema, options);
-  const table = [names.schema, names.table]
+  if (!isClient(pool)) refuse(['pool: must be a pg Pool or Client']);
+  refuse(problemsOf(optionsSchema, options));
+  const table = [options.schema, options.table ?? 'rss_offsets']
     .flatMap((name) => (name === undefined ? [] : `"${name.replaceAll('"', '""')}"`))
     .join('.');
   const sql = statementsFor(table);
@@ -99,7 +99,7 @@ export function createPostgresOffsetStore(pool: PostgresClient, options: Postgre
 
   function clientFor({ transaction }: AdapterContext = {}): PostgresClient {
     if (transaction === undefined) return pool;
-    if (hasMethods(transaction, 'query')) return transaction as PostgresClient;
+    if (isClient(transaction)) return transaction;
     throw new RssSourceError('config', 'The transaction hook must hand its work the pg client that ran BEGIN');
   }
 

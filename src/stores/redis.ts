@@ -1,8 +1,7 @@
 import { z } from 'zod';
-import { RssSourceError } from '../errors.js';
+import { problemsOf, refuse } from '../config/problems.js';
 import type { OffsetStore } from '../types/adapters.js';
 import { inBatches } from './batches.js';
-import { checkOptions, hasMethods } from './check-options.js';
 import { escapedKey } from './key-text.js';
 
 /** What the store needs of a `redis` (node-redis) or `ioredis` client, single or cluster. */
@@ -21,17 +20,16 @@ export interface RedisStoreOptions {
   prefix?: string;
 }
 
-const optionsSchema = z.strictObject({ prefix: z.string().default('rss-offsets:') });
+const optionsSchema = z.strictObject({ prefix: z.string().optional() });
 
 /** Commands name one key each, as a cluster demands; this many are sent before waiting for their replies. */
 const PIPELINED = 500;
 
 /** Keeps each feed's state in a Redis string. The client stays the host's: connect it first, and close it last. */
 export function createRedisOffsetStore(client: RedisClient, options: RedisStoreOptions = {}): OffsetStore {
-  if (!hasMethods(client, 'get', 'set', 'del')) {
-    throw new RssSourceError('config', 'createRedisOffsetStore: client must be a node-redis or ioredis client');
-  }
-  const { prefix } = checkOptions('createRedisOffsetStore', optionsSchema, options);
+  if (typeof client?.del !== 'function') refuse(['client: must be a node-redis or ioredis client']);
+  refuse(problemsOf(optionsSchema, options));
+  const { prefix = 'rss-offsets:' } = options;
 
   return {
     async open() {

@@ -1,0 +1,62 @@
+import { isUtf8 } from 'node:buffer';
+import { z } from 'zod';
+import { RssSourceError } from '../errors.js';
+import { parseJson } from './settings.js';
+
+/** For each feed's URL as the connector had it, its `sent_items`; nothing where that cannot be read. */
+export type ConnectOffsets = Map<string, string | undefined>;
+
+const partition = z.object({ url: z.string() });
+const offset = z.object({ sent_items: z.string() });
+const restAnswer = z.object({ offsets: z.array(z.object({ partition, offset: offset.nullable() })) });
+
+/** A worker whose internal converter had schemas enabled wrapped both key and value. */
+const maybeEnveloped = <T>(payload: z.ZodType<T>) =>
+  z.union([payload, z.object({ payload }).transform((envelope) => envelope.payload)]);
+const recordKey = maybeEnveloped(z.tuple([z.string(), partition]));
+const recordValue = maybeEnveloped(offset.nullable());
+
+/** Reads the answer to `GET /connectors/{name}/offsets`, as text or parsed. */
+export function offsetsOfRest(answer: string | object): ConnectOffsets {
+  const { data, error } = restAnswer.safeParse(typeof answer === 'string' ? parseJson(answer, 'offsets') : answer);
+  if (!data) {
+    throw new RssSourceError(
+      'config',
+      'offsets is not what GET /connectors/{name}/offsets gives for the RSS connector: ' +
+        `${error.issues[0]?.path.join('.') || 'the whole'} is missing or wrong`,
+    );
+  }
+  return new Map(data.offsets.flatMap(({ partition, offset }) => (offset ? [[partition.url, offset.sent_items]] : [])));
+}
+
+function parseAs<T>(schema: z.ZodType<T>, bytes: Buffer): T | undefined {
+  try {
+    return schema.safeParse(JSON.parse(bytes.toString())).data;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Whose record of the offsets topic this is; nothing for one of another kind of connector. */
+export function ownerOfRecord(key: Buffer | null): { connector: string; url: string } | undefined {
+  const parsed = key && parseAs(recordKey, key);
+  return parsed ? { connector: parsed[0], url: parsed[1].url } : undefined;
+}
+
+/** A record's `sent_items`: `null` if it deletes the offset, and nothing if it cannot be read. */
+export function sentItemsOfRecord(value: Buffer | null): string | null | undefined {
+  const parsed = value && parseAs(recordValue, value);
+  return parsed === null ? null : parsed?.sent_items;
+}
+
+/** The `title|link|id|content|author` strings in `sent_items`, or nothing if it is damaged. */
+export function decodeSentItems(sentItems: string): string[] | undefined {
+  const decoded: string[] = [];
+  for (const part of new Set(sentItems.split('|').filter(Boolean))) {
+    const bytes = Buffer.from(part, 'base64');
+    // Node's decoder passes over whatever is not Base64.
+    if (bytes.toString('base64') !== part || !isUtf8(bytes)) return undefined;
+    decoded.push(bytes.toString());
+  }
+  return decoded;
+}

@@ -1,0 +1,111 @@
+import { z } from 'zod';
+import { feedKey, scopedKey } from '../config/feed-key.js';
+import type { FeedInput } from '../config/options.js';
+import { problemsOf, refuse } from '../config/problems.js';
+import { feedSchema, sourceSchema, urlSchema } from '../config/schema.js';
+import { RssSourceError } from '../errors.js';
+import type { OffsetStore } from '../types/adapters.js';
+import { batchesOf } from './batches.js';
+import { FEEDS_A_BATCH, withStore } from './with-store.js';
+
+/** What `copyOffsets` copies, and where to. */
+export interface CopyOffsetsOptions {
+  from: OffsetStore;
+  to: OffsetStore;
+  /** The source's `name`; `'rss'` for a source that has none. */
+  name: string;
+  /** The source's `feeds`. A store cannot list its keys, so the state of any other feed stays behind. */
+  feeds: readonly FeedInput[];
+  /**
+   * The source's `name` from now on.
+   * @defaultValue `name`
+   */
+  toName?: string;
+  /**
+   * What to do where `to` has other state for a feed: `'fail'` before anything is written, `'keep'` it, or
+   * `'overwrite'` it.
+   * @defaultValue `'fail'`
+   */
+  onConflict?: 'fail' | 'keep' | 'overwrite';
+}
+
+/** What became of each feed, named by its `id`, else its URL. */
+export interface CopyOffsetsResult {
+  /** `to` now has the state that `from` has. */
+  copied: string[];
+  /** `to` had other state, and still has it. */
+  kept: string[];
+  /** `from` has no state, so `to` is as it was. */
+  missing: string[];
+}
+
+const MOST_NAMED = 5;
+
+function checkOptions(options: CopyOffsetsOptions): void {
+  const [name, store] = [sourceSchema.shape.name.unwrap(), sourceSchema.shape.offsetStore.unwrap()];
+  const schema = z.strictObject({
+    from: store,
+    to: store,
+    name,
+    feeds: z.array(z.union([urlSchema, feedSchema], "must be a feed's URL or config")),
+    toName: name.optional(),
+    onConflict: z.enum(['fail', 'keep', 'overwrite']).optional(),
+  });
+  refuse(problemsOf(schema, options));
+}
+
+/** Each batch of feeds with what the two stores have for them. */
+async function* compare(from: OffsetStore, to: OffsetStore, { name, toName = name, feeds }: CopyOffsetsOptions) {
+  for (const batch of batchesOf([...new Set(feeds.map(feedKey))], FEEDS_A_BATCH)) {
+    const states = await from.load(batch.map((feed) => scopedKey(name, feed)));
+    const present = await to.load(batch.map((feed) => scopedKey(toName, feed)));
+    yield batch.map((feed) => {
+      const key = scopedKey(toName, feed);
+      const state = states.get(scopedKey(name, feed));
+      const differs = state !== undefined && present.get(key) !== state;
+      return { feed, key, state, differs, conflicts: differs && present.has(key) };
+    });
+  }
+}
+
+async function refuseConflicts(from: OffsetStore, to: OffsetStore, options: CopyOffsetsOptions): Promise<void> {
+  const feeds: string[] = [];
+  for await (const batch of compare(from, to, options)) {
+    feeds.push(...batch.filter(({ conflicts }) => conflicts).map(({ feed }) => feed));
+  }
+  if (feeds.length === 0) return;
+  const more = feeds.length > MOST_NAMED ? ` and ${feeds.length - MOST_NAMED} more` : '';
+  throw new RssSourceError(
+    'store',
+    `Nothing was copied: the target has other state for ${feeds.slice(0, MOST_NAMED).join(', ')}${more}. ` +
+      "Set onConflict to 'keep' or 'overwrite'",
+  );
+}
+
+async function copy(from: OffsetStore, to: OffsetStore, options: CopyOffsetsOptions): Promise<CopyOffsetsResult> {
+  const { onConflict = 'fail' } = options;
+  if (onConflict === 'fail') await refuseConflicts(from, to, options);
+  const result: CopyOffsetsResult = { copied: [], kept: [], missing: [] };
+  for await (const batch of compare(from, to, options)) {
+    const changes = new Map<string, string>();
+    for (const { feed, key, state, differs, conflicts } of batch) {
+      if (state === undefined) result.missing.push(feed);
+      else if (conflicts && onConflict !== 'overwrite') result.kept.push(feed);
+      else {
+        result.copied.push(feed);
+        if (differs) changes.set(key, state);
+      }
+    }
+    if (changes.size > 0) await to.save(changes);
+  }
+  return result;
+}
+
+/**
+ * Copies a source's state to another store, cluster or name. Stop the source first. It opens and closes both stores,
+ * leaves `from` as it is, and can be run again after a failure.
+ */
+export async function copyOffsets(options: CopyOffsetsOptions): Promise<CopyOffsetsResult> {
+  checkOptions(options);
+  return withStore(options.from, (from) => withStore(options.to, (to) => copy(from, to, options)));
+}
