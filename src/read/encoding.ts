@@ -19,8 +19,12 @@ function declarationOf(bytes: Buffer): Buffer | undefined {
 }
 
 /** The name of the character set to read the document in. */
-function encodingOf(bytes: Buffer, { encoding, contentType }: ReadOptions, plainlyUtf8: boolean): string {
-  const declaration = declarationOf(bytes);
+function encodingOf(
+  bytes: Buffer,
+  declaration: Buffer | undefined,
+  { encoding, contentType }: ReadOptions,
+  plainlyUtf8: boolean,
+): string {
   const labels = [
     labelToName(/charset\s*=\s*["']?([^\s"';,]+)/i.exec(contentType ?? '')?.[1] ?? ''),
     declaration ? getEncoding(declaration, { defaultEncoding: UTF8 }) : UTF8,
@@ -41,7 +45,8 @@ function misfit(problem: string): ReadWarning {
 export function* toUtf8(bytes: Buffer, options: ReadOptions): Steps<{ utf8: Buffer; warning?: ReadWarning }> {
   const valid = isUtf8(bytes);
   const plainlyUtf8 = valid && !isAscii(bytes);
-  const name = encodingOf(bytes, options, plainlyUtf8);
+  const declaration = declarationOf(bytes);
+  const name = encodingOf(bytes, declaration, options, plainlyUtf8);
   const invalid = () => misfit(`The document has bytes that are not valid ${name}`);
   if (name === UTF8) return { utf8: bytes, warning: valid ? undefined : invalid() };
   if (name === 'replacement') {
@@ -58,8 +63,11 @@ export function* toUtf8(bytes: Buffer, options: ReadOptions): Steps<{ utf8: Buff
     chunks.push(Buffer.from(text));
     yield;
   }
-  if (plainlyUtf8 && !options.encoding && !name.startsWith('UTF-16')) {
-    warning = misfit(`The document is labelled ${name} but looks like UTF-8`);
+  if (!options.encoding && !name.startsWith('UTF-16')) {
+    if (plainlyUtf8) warning = misfit(`The document is labelled ${name} but looks like UTF-8`);
+    else if (!valid && /utf-?8/i.test(String(declaration))) {
+      warning = misfit(`The document declares UTF-8 but is not, and was read as the server's ${name}`);
+    }
   }
   return { utf8: Buffer.concat(chunks), warning };
 }

@@ -38,9 +38,9 @@ export function respell(written: string): string {
         (_, hour, minute, second) => ` ${hour}:${minute ?? 0}:${second ?? 0} `,
       )
       .replace(/(?<!\d)(\d\d?) ?h ?(\d\d)(?!\d)/, '$1:$2')
-      .replace(/(\d\d?) ?[月월]|\b(?:thang|thg) ?(\d\d?)\b/, (_, before, after) => ` #${before ?? after} `)
+      .replace(/(\d\d?) ?[月월](?!曜)|\b(?:thang|thg) ?(\d\d?)\b/, (_, before, after) => ` #${before ?? after} `)
       .replace(CHINESE_MONTH, ' $& ')
-      .replace(/(?<=\d) ?(?:日(?!曜)|[年号년일])|\bngay\b|\bnam(?= \d{4})|^(?:thu|th|t) ?[2-7](?=,)/g, ' ')
+      .replace(/(?<=\d) ?(?:日(?!曜)|[年号년일])|ที่|\bngay\b|\bnam(?= \d{4})|^(?:thu|th|t) ?[2-7](?=,)/g, ' ')
       .replace(/[上中下]午|午[前後]/, ' $& ')
   );
 }

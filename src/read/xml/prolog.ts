@@ -12,6 +12,7 @@ export interface Root {
 const ROOTS = new Map<string, Root['type']>([
   ['rss', 'rss'],
   ['rdf', 'rss'],
+  ['channel', 'rss'],
   ['feed', 'atom'],
 ]);
 const TAIL_BYTES = 4096;

@@ -7,6 +7,8 @@ import { Tags, type Token } from './tags.js';
 const TOKENS_A_STEP = 1024;
 const LONGEST_START_TAG = 200;
 
+const endsEarly = () => cutOff('the end tag of its root element');
+
 /** Walks a document's tags, and passes over an item without looking into it further than it takes to find its end. */
 export class Scanner {
   readonly tags: Tags;
@@ -31,9 +33,7 @@ export class Scanner {
     this.#tokens++;
     const token = this.tags.next();
     if (token === 'unended') this.#endsWithRoot ??= endsWithRoot(this.tags.text, this.#root.tag);
-    if (token === 'end' || (token === 'unended' && !this.#endsWithRoot)) {
-      throw cutOff('the end tag of its root element');
-    }
+    if (token === 'end' || (token === 'unended' && !this.#endsWithRoot)) throw endsEarly();
     return token;
   }
 
@@ -50,7 +50,8 @@ export class Scanner {
       if (token === 'cdata' || token === 'aside') {
         if (this.#runsAway(token, endTag)) tags.end = tags.start + 2;
       } else if (token === 'unended') {
-        // The item's own reading will report it.
+        // The end tag that the document seems to have may be part of a feed that this section quotes.
+        if (tags.find(endTag, tags.end) < 0 || tags.find(`<${this.#root.tag}`, tags.end) >= 0) throw endsEarly();
       } else if (tags.is(tag) && tags.finish()) {
         if (token === 'close') open.pop();
         else if (this.#unclosed.has(start)) break;
@@ -83,10 +84,10 @@ export class Scanner {
     };
     if (token === 'aside') return text.startsWith('<!--', start) && holds('<!--') && holds(endTag);
     if (!holds('[CDATA[') || !holds(endTag)) return false;
-    const before = /<([\w:.-]+)(?:\s[^<>]*)?(?<!\/)>\s*$/.exec(
+    const before = /<([\w:.-]+)(?:\s[^<>]*)?(?<![/?\]-])>\s*$/.exec(
       text.slice(Math.max(0, start - LONGEST_START_TAG), start),
     );
-    const after = /^\s*<\/([\w:.-]+)\s*>/.exec(text.slice(end, end + LONGEST_START_TAG));
+    const after = /^(?:[^<]|<!--[^>]*-->)*<\/([\w:.-]+)\s*>/.exec(text.slice(end, end + LONGEST_START_TAG));
     return before !== null && after !== null && before[1] !== after[1];
   }
 }

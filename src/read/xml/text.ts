@@ -19,7 +19,8 @@ function joinSurrogates(pair: string, high: string, low: string): string {
 export const decodeText: Decode = (text) => {
   if (!text.includes('&')) return text;
   const decoded = decodeHTMLStrict(text);
-  return decoded.includes('\ufffd') ? decodeHTMLStrict(text.replace(REFERENCE_PAIR, joinSurrogates)) : decoded;
+  if (!decoded.includes('\ufffd')) return decoded;
+  return decodeHTMLStrict(text.replace(REFERENCE_PAIR, joinSurrogates).replace(/&#x?0+;/gi, ''));
 };
 
 export const withoutControls = (text: string): string => text.replace(FORBIDDEN, '');
