@@ -4,7 +4,9 @@ interface Destroyable {
   destroy(): unknown;
 }
 
-const ignore = () => {};
+function destroyWith(this: Socket, error: Error): void {
+  this.destroy(error);
+}
 
 /** The end of one fetch, by time-out, abort or failure: whatever it still owns then is destroyed. */
 export class Deadline {
@@ -35,9 +37,12 @@ export class Deadline {
     return resource;
   }
 
-  /** A socket passes through several hands, and an error between two of them must not be an uncaught one. */
+  /**
+   * A socket passes through several hands, and an error between two of them must not be an uncaught one. A TLS alert
+   * leaves the socket open, and would be reported as the plain close that follows it.
+   */
   ownSocket<T extends Socket>(socket: T): T {
-    return this.own(socket.on('error', ignore));
+    return this.own(socket.on('error', destroyWith));
   }
 
   /** Lets go of everything, once a connection has gone back to the pool. */

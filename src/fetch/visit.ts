@@ -1,6 +1,7 @@
 import { DEFAULT_MAX_BYTES, type HttpAuth } from '../config/http.js';
 import { hostOf } from './address.js';
 import { Credentials } from './auth/index.js';
+import type { Connection } from './connection.js';
 import { type Answer, exchange, Unanswered } from './exchange.js';
 import type { Job } from './job.js';
 import { blocked, opinionOf } from './network.js';
@@ -15,9 +16,15 @@ export interface Visit {
   isPublic: boolean | undefined;
 }
 
-function logIn(job: Job, auth: HttpAuth, url: URL, target: string, asker: URL): Promise<Credentials> {
-  const request = { method: 'GET', target, url: url.origin + url.pathname + url.search, host: hostOf(asker) } as const;
-  return Credentials.begin(auth, request, job);
+function logIn(job: Job, auth: HttpAuth, url: URL, target: string, asker: URL, on: Connection | undefined) {
+  const whole = url.origin + url.pathname + url.search;
+  const reused = on !== undefined && !on.socket.destroyed;
+  return Credentials.begin(auth, { method: 'GET', target, url: whole, host: hostOf(asker), reused }, job);
+}
+
+function withLogin(headers: string[], name: string, login: Credentials | undefined): string[] {
+  const value = login?.take();
+  return value ? [...headers, name, value] : headers;
 }
 
 /** Asks for one URL, answering the challenges of proxy and server on one connection for as long as it lasts. */
@@ -29,18 +36,16 @@ export async function visit(job: Job, route: Route, base: string[], auth: HttpAu
   }
   const path = url.pathname + url.search;
   const target = forwarder ? url.origin + path : path;
-  const login = auth && (await logIn(job, auth, url, path, url));
-  let proxyLogin: Credentials | undefined;
-
   deadline.check();
   let connection = shared.idle.take(route.key, publicOnly !== undefined);
   if (connection) deadline.own(connection.socket);
+  const login = auth && (await logIn(job, auth, url, path, url, connection));
+  let proxyLogin: Credentials | undefined;
+
   for (;;) {
-    if (forwarder?.auth) proxyLogin ??= await logIn(job, forwarder.auth, url, target, forwarder.url);
+    if (forwarder?.auth) proxyLogin ??= await logIn(job, forwarder.auth, url, target, forwarder.url, connection);
     if (!connection || connection.socket.destroyed) connection = await dial(job, route);
-    let headers = base;
-    if (login?.value) headers = [...headers, 'authorization', login.value];
-    if (proxyLogin?.value) headers = [...headers, 'proxy-authorization', proxyLogin.value];
+    const headers = withLogin(withLogin(base, 'authorization', login), 'proxy-authorization', proxyLogin);
 
     deadline.check();
     traceRequest(job, url, headers);
@@ -58,8 +63,7 @@ export async function visit(job: Job, route: Route, base: string[], auth: HttpAu
 
     if (answer.status === 407 && (await proxyLogin?.answer(headerOf(answer.headers, 'proxy-authenticate')))) continue;
     if (answer.status === 401 && (await login?.answer(headerOf(answer.headers, 'www-authenticate')))) {
-      // What the proxy accepted may have been good for one request only.
-      proxyLogin = undefined;
+      if (!proxyLogin?.repeatable) proxyLogin = undefined;
       continue;
     }
     deadline.disown();

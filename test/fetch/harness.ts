@@ -1,4 +1,5 @@
-import { isIP } from 'node:net';
+import { once } from 'node:events';
+import { connect, createServer, isIP } from 'node:net';
 import { inspect } from 'node:util';
 import { onTestFinished } from 'vitest';
 import { httpSchema, httpSecrets } from '../../src/config/http.js';
@@ -52,3 +53,34 @@ export function fetcherWith(options = {}) {
 }
 
 export const redirect = (location, status = 302) => ({ status, headers: { location } });
+
+/** A TCP server for the running test. `open` holds the connections that have not closed. */
+export async function listen(onSocket, address = '127.0.0.1', wantedPort = 0) {
+  const open = new Set();
+  let accepted = 0;
+  const server = createServer((socket) => {
+    accepted++;
+    open.add(socket.on('error', () => {}).on('close', () => open.delete(socket)));
+    onSocket(socket);
+  }).listen(wantedPort, address);
+  await once(server, 'listening');
+  onTestFinished(() => {
+    for (const socket of open) socket.destroy();
+    server.close();
+  });
+  const { port } = server.address();
+  return { port, open, accepted: () => accepted, url: (path = '/feed') => `http://${address}:${port}${path}` };
+}
+
+export const relayTo = (port) => (socket) => {
+  const back = connect(port, '127.0.0.1').on('error', () => socket.destroy());
+  socket.on('close', () => back.destroy());
+  socket.on('error', () => back.destroy());
+  socket.pipe(back).pipe(socket);
+};
+
+/** Makes a server of `serve` reachable at the public address too, on the same port. */
+export function publicFront(server) {
+  const port = Number(new URL(server.origin).port);
+  return listen(relayTo(port), PUBLIC, port);
+}

@@ -30,8 +30,9 @@ const quote = (text: string) => `"${text.replace(/["\\]/g, '\\$&')}"`;
 /** Header text has a character for each byte, and so must all that is hashed with it. */
 const asBytes = (text: string) => Buffer.from(text.normalize()).toString('latin1');
 
-function usernameField(username: string): string {
-  if (/^[\x20-\x7e]*$/.test(username)) return `username=${quote(username)}`;
+/** Only a server that states its `charset` is new enough to know `username*`. */
+function usernameField(username: string, { params }: Challenge): string {
+  if (/^[\x20-\x7e]*$/.test(username) || !params.has('charset')) return `username=${quote(asBytes(username))}`;
   const escaped = asBytes(username).replace(/[^\w.~-]/g, (byte) => `%${Buffer.from(byte, 'latin1').toString('hex')}`);
   return `username*=UTF-8''${escaped}`;
 }
@@ -41,6 +42,7 @@ export function digestCredentials(
   challenge: Challenge,
   { method, target }: Pick<LoginRequest, 'method' | 'target'>,
   cnonce: string,
+  uses = 1,
 ): string {
   const { realm = '', nonce = '', algorithm, opaque, userhash } = Object.fromEntries(challenge.params);
   const hash = (...parts: string[]) =>
@@ -48,7 +50,7 @@ export function digestCredentials(
       .update(parts.join(':'), 'latin1')
       .digest('hex');
   const qop = qopOf(challenge);
-  const count = '00000001';
+  const count = uses.toString(16).padStart(8, '0');
   const perSession = /-sess$/i.test(algorithm ?? '');
   const hidesUser = userhash?.toLowerCase() === 'true';
 
@@ -58,7 +60,7 @@ export function digestCredentials(
   const response = qop ? hash(who, nonce, count, cnonce, qop, what) : hash(who, nonce, what);
 
   const fields = [
-    hidesUser ? `username="${hash(asBytes(auth.username), realm)}"` : usernameField(auth.username),
+    hidesUser ? `username="${hash(asBytes(auth.username), realm)}"` : usernameField(auth.username, challenge),
     `realm=${quote(realm)}`,
     `uri=${quote(target)}`,
     algorithm && `algorithm=${algorithm}`,
@@ -73,7 +75,11 @@ export function digestCredentials(
 }
 
 export function* digestLogin(auth: PasswordAuth, request: LoginRequest): Login {
-  const answer = (challenge: Challenge) => digestCredentials(auth, challenge, request, randomBytes(16).toString('hex'));
+  const answer = (challenge: Challenge) => {
+    const cnonce = randomBytes(16).toString('hex');
+    let uses = 0;
+    return () => digestCredentials(auth, challenge, request, cnonce, ++uses);
+  };
   const first = strongestDigest(yield undefined);
   if (!first) return;
   const second = strongestDigest(yield answer(first));

@@ -5,7 +5,7 @@ import { customLogin } from './custom.js';
 import { digestLogin } from './digest.js';
 import { negotiateLogin } from './negotiate.js';
 import { ntlmLogin } from './ntlm.js';
-import type { Login, LoginRequest } from './types.js';
+import type { Login, LoginRequest, Offer } from './types.js';
 
 function* fixedLogin(credentials: string): Login {
   yield credentials;
@@ -21,7 +21,7 @@ function loginFor(auth: HttpAuth, request: LoginRequest): Login {
     case 'digest':
       return digestLogin(auth, request);
     case 'ntlm':
-      return ntlmLogin(auth);
+      return ntlmLogin(auth, request);
     case 'negotiate':
       return negotiateLogin(auth, request);
   }
@@ -36,8 +36,7 @@ export function ownerOf(auth: HttpAuth | undefined): string {
 
 /** A login under way. */
 export class Credentials {
-  /** For the next request. */
-  value: string | undefined;
+  #offer: Offer;
   readonly #login: Login;
   readonly #job: Job;
 
@@ -56,8 +55,19 @@ export class Credentials {
   async answer(challenge = ''): Promise<boolean> {
     const step = await this.#login.next(challenge);
     if (step.done) return false;
-    this.value = step.value;
-    if (step.value) this.#job.hideCredentials(step.value);
+    this.#offer = step.value;
     return true;
+  }
+
+  /** Whether credentials that were accepted are good for a further request. */
+  get repeatable(): boolean {
+    return typeof this.#offer === 'function';
+  }
+
+  /** The header's value for one request. */
+  take(): string | undefined {
+    const value = typeof this.#offer === 'function' ? this.#offer() : this.#offer;
+    if (value) this.#job.hideCredentials(value);
+    return value;
   }
 }

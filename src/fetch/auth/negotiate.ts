@@ -17,20 +17,24 @@ async function loadKerberos() {
   }
 }
 
-export async function* negotiateLogin(auth: NegotiateAuth, { host }: LoginRequest): Login {
+async function begin(auth: NegotiateAuth, host: string) {
   const kerberos = await loadKerberos();
   const service = auth.service ?? `HTTP${process.platform === 'win32' ? '/' : '@'}${host}`;
   try {
     const principal = auth.principal ? { principal: auth.principal } : {};
     const client = await kerberos.initializeClient(service, { mechOID: kerberos.GSS_MECH_OID_SPNEGO, ...principal });
-    let challenge: string | undefined = '';
-    for (let step = 0; step < MAX_STEPS && challenge !== undefined; step++) {
-      const token: string = await client.step(challenge);
-      if (!token) return;
-      challenge = tokenFor('negotiate', yield `Negotiate ${token}`);
-    }
+    return { client, token: await client.step('') };
   } catch (cause) {
     const advice = 'get a ticket with kinit, or name a keytab in KRB5_CLIENT_KTNAME';
     throw new RssSourceError('auth', `Kerberos login to ${service} failed: ${messageOf(cause)}; ${advice}`, { cause });
+  }
+}
+
+export async function* negotiateLogin(auth: NegotiateAuth, { host }: LoginRequest): Login {
+  let { client, token } = await begin(auth, host);
+  for (let step = 0; token && step < MAX_STEPS; step++) {
+    const challenge = tokenFor('negotiate', yield `Negotiate ${token}`);
+    // A token that cannot be answered is the server's way of saying no.
+    token = challenge ? await client.step(challenge).catch(() => '') : '';
   }
 }

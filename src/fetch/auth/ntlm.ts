@@ -4,7 +4,7 @@ import jsMd4 from 'js-md4';
 import type { NtlmAuth } from '../../config/http.js';
 import { RssSourceError } from '../../errors.js';
 import { tokenFor } from './challenge.js';
-import type { Login } from './types.js';
+import type { Login, LoginRequest } from './types.js';
 
 const SIGNATURE = Buffer.from('NTLMSSP\0');
 const UNICODE = 0x1;
@@ -26,8 +26,9 @@ function header(type: number, size: number): Buffer {
   return bytes;
 }
 
+/** With the empty version field, without which gss-ntlmssp cannot read it. */
 function negotiateMessage(): Buffer {
-  const message = header(1, 32);
+  const message = header(1, 40);
   message.writeUInt32LE(FLAGS, 12);
   return message;
 }
@@ -86,7 +87,7 @@ export function authenticateMessage(auth: NtlmAuth, challenge: Buffer, clientNon
     flags & UNICODE ? utf16(name) : Buffer.from(name, 'latin1'),
   );
   const fields = [lmResponse, ntResponse, ...names, Buffer.alloc(0)];
-  const head = header(3, 64);
+  const head = header(3, 72);
   let offset = head.length;
   fields.forEach(({ length }, index) => {
     head.writeUInt16LE(length, 12 + index * 8);
@@ -98,7 +99,9 @@ export function authenticateMessage(auth: NtlmAuth, challenge: Buffer, clientNon
   return Buffer.concat([head, ...fields]);
 }
 
-export function* ntlmLogin(auth: NtlmAuth): Login {
+export function* ntlmLogin(auth: NtlmAuth, { reused }: LoginRequest): Login {
+  // The connection is logged in, unless the server says otherwise; Apache refuses a second login that it did not ask for.
+  if (reused) yield undefined;
   const challenge = tokenFor('ntlm', yield `NTLM ${negotiateMessage().toString('base64')}`);
   if (!challenge) return;
   const message = authenticateMessage(auth, Buffer.from(challenge, 'base64'), randomBytes(8), Date.now());

@@ -9,6 +9,8 @@ export interface LoginRequest {
   url: string;
   /** The server or proxy that asks. */
   host: string;
+  /** Whether the connection has carried a request of the same login before. */
+  reused: boolean;
   deadline: Deadline;
 }
 
@@ -16,4 +18,7 @@ export interface LoginRequest {
  * One scheme's side of one login. It yields the credentials for each request, or `undefined` to send none; is resumed
  * with the challenge of each refusal; and returns when it has no more to offer.
  */
-export type Login = Generator<string | undefined, void, string> | AsyncGenerator<string | undefined, void, string>;
+export type Login = Generator<Offer, void, string> | AsyncGenerator<Offer, void, string>;
+
+/** A function gives credentials that differ each time they are sent. */
+export type Offer = string | (() => string) | undefined;

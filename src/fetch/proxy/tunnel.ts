@@ -54,12 +54,12 @@ async function ask(job: Job, proxy: ProxyServer, socket: Socket, target: string,
 /** Opens a tunnel with HTTP's CONNECT. */
 export async function httpTunnel(job: Job, proxy: ProxyServer, host: string, port: number): Promise<Socket> {
   const target = `${isIPv6(host) ? `[${host}]` : host}:${port}`;
-  const request = { method: 'CONNECT', target, url: target, host: hostOf(proxy.url) } as const;
+  const request = { method: 'CONNECT', target, url: target, host: hostOf(proxy.url), reused: false } as const;
   const login = proxy.auth && (await Credentials.begin(proxy.auth, request, job));
   let kept: Socket | undefined;
   for (;;) {
     const socket = kept ?? (await reachProxy(job, proxy));
-    const reply = await ask(job, proxy, socket, target, login?.value).catch((error) => {
+    const reply = await ask(job, proxy, socket, target, login?.take()).catch((error) => {
       // A proxy may hang up after a challenge without saying that it will.
       if (!kept) throw error;
     });

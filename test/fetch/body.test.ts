@@ -1,0 +1,111 @@
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { brotliCompressSync, deflateRawSync, deflateSync, gzipSync } from 'node:zlib';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { feedOf, serve } from '../support/feeds.js';
+import { fetcherWith, listen } from './harness.js';
+
+const DOCUMENT = Buffer.from(feedOf('abcdefghijklmnop'));
+const PACKERS = [
+  ['gzip', gzipSync],
+  ['X-GZIP', gzipSync],
+  ['deflate', deflateSync],
+  ['deflate', deflateRawSync],
+  ['br', brotliCompressSync],
+  ['gzip, br', (bytes) => brotliCompressSync(gzipSync(bytes))],
+];
+const PLAIN = ['identity', (bytes) => bytes];
+const packed = (coding, body) => ({ headers: { 'content-encoding': coding }, body });
+
+test.each([...PACKERS, PLAIN, ['UTF-8', PLAIN[1]]])('%s is read however it is split (%#)', async (coding, pack) => {
+  const server = await serve();
+  const { get } = fetcherWith();
+  const property = fc.asyncProperty(fc.uint8Array(), fc.integer({ min: 1, max: 9 }), async (bytes, step) => {
+    const wire = pack(bytes);
+    server.routes['/feed'] = (_, response) => {
+      response.writeHead(200, { 'content-encoding': coding });
+      for (let at = 0; at < wire.length; at += step) response.write(wire.subarray(at, at + step));
+      response.end();
+    };
+    expect((await get(server.url())).body).toEqual(Buffer.from(bytes));
+  });
+  await fc.assert(property, { seed: 7, numRuns: 15 });
+});
+
+test.each([PACKERS[0], PLAIN])('a large %s body comes whole', async (coding, pack) => {
+  const bytes = randomBytes(5_000_000);
+  const server = await serve({ '/feed': packed(coding, pack(bytes)) });
+  expect((await fetcherWith().get(server.url(), { maxBytes: bytes.length })).body.equals(bytes)).toBe(true);
+});
+
+test.each([...PACKERS, PLAIN])('maxBytes counts the unpacked bytes of %s exactly (%#)', async (coding, pack) => {
+  const server = await serve({ '/feed': packed(coding, pack(DOCUMENT)) });
+  const { get, failure } = fetcherWith();
+  expect((await get(server.url(), { maxBytes: DOCUMENT.length })).body).toEqual(DOCUMENT);
+  expect(await failure(server.url(), { maxBytes: DOCUMENT.length - 1 })).toMatchObject({ code: 'too-large' });
+});
+
+test.each([
+  ['plain bytes', {}, Buffer.alloc(2000)],
+  ['gzip', { 'content-encoding': 'gzip' }, gzipSync(Buffer.alloc(1_000_000))],
+  ['gzip that unpacks to nothing', { 'content-encoding': 'gzip' }, Buffer.concat(Array(500).fill(gzipSync('')))],
+  ['a stated length', { 'content-length': '1001' }, 'x'],
+])('reading stops at the limit, before the body ends: %s', async (_name, headers, start) => {
+  let closed;
+  const server = await serve({
+    '/feed': (_, response) => {
+      closed = once(response, 'close');
+      response.writeHead(200, headers).write(start);
+    },
+  });
+  expect(await fetcherWith().failure(server.url(), { maxBytes: 1000 })).toMatchObject({ code: 'too-large' });
+  await closed;
+});
+
+test.each(PACKERS)('%s that is cut short anywhere is an error (%#)', async (coding, pack) => {
+  const server = await serve();
+  const { failure } = fetcherWith();
+  const wire = pack(DOCUMENT);
+  for (const length of [1, 10, wire.length >> 1, wire.length - 4, wire.length - 1]) {
+    server.routes['/feed'] = packed(coding, wire.subarray(0, length));
+    expect(await failure(server.url())).toMatchObject({
+      code: 'network',
+      message: expect.stringContaining('cut short'),
+    });
+  }
+});
+
+test('gzip with a wrong checksum is an error, but padding after it is not', async () => {
+  const wire = gzipSync(DOCUMENT);
+  const server = await serve({
+    '/damaged': packed('gzip', Buffer.from(wire).fill(0, wire.length - 8, wire.length - 4)),
+    '/padded': packed('gzip', Buffer.concat([wire, Buffer.alloc(4)])),
+  });
+  const { get, failure } = fetcherWith();
+  expect(await failure(server.url('/damaged'))).toMatchObject({ code: 'network' });
+  expect((await get(server.url('/padded'))).body).toEqual(DOCUMENT);
+});
+
+const raw = (reply) => listen((socket) => socket.once('data', () => socket.end(`HTTP/1.1 200 OK\r\n${reply}`)));
+
+test.each([
+  'content-length: 9\r\n\r\nhalf',
+  'connection: close\r\ncontent-length: 9\r\n\r\nhalf',
+  'transfer-encoding: chunked\r\n\r\n4\r\nhalf\r\n',
+  'connection: close\r\ntransfer-encoding: chunked\r\n\r\n4\r\nhalf\r\n',
+])('a connection that ends in the body is an error: %j', async (reply) => {
+  const error = await fetcherWith().failure((await raw(reply)).url());
+  expect(error).toMatchObject({ code: 'network', message: expect.stringContaining('cut short') });
+});
+
+test('a body of no stated length ends with the connection, unless that is reset', async () => {
+  const { text, failure } = fetcherWith();
+  expect(await text((await raw('\r\nwhole')).url())).toBe('whole');
+  const server = await listen((socket) =>
+    socket.once('data', () =>
+      socket.write('HTTP/1.1 200 OK\r\n\r\nhalf', () => setTimeout(() => socket.resetAndDestroy(), 50)),
+    ),
+  );
+  expect(await failure(server.url())).toMatchObject({ code: 'network' });
+});

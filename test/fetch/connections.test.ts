@@ -1,0 +1,143 @@
+import { getEventListeners } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, test, vi } from 'vitest';
+import { Recent } from '../../src/fetch/recent.js';
+import { freePort } from '../support/broker.js';
+import { serve } from '../support/feeds.js';
+import { fetcherWith, listen, loopbackNetwork, redirect } from './harness.js';
+
+const OK = 'HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok';
+const answering = () => listen((socket) => socket.on('data', () => socket.write(OK)));
+const silent = () => listen((socket) => socket.resume());
+const untilOpen = (server, count) => vi.waitFor(() => expect(server.open.size).toBe(count), { timeout: 20_000 });
+
+test('feeds share connections, whatever their headers and limits', async () => {
+  const server = await answering();
+  const { get, close } = fetcherWith();
+  await get(server.url('/a'));
+  await get(server.url('/b'), {
+    timeoutMs: 20_000,
+    headers: { 'x-mine': '1' },
+    auth: { type: 'bearer', token: 'abc' },
+  });
+  expect(server.accepted()).toBe(1);
+  await close();
+  await untilOpen(server, 0);
+});
+
+test('idle connections are bounded over all hosts, oldest out first', async () => {
+  const server = await answering();
+  const hosts = Array.from({ length: 20 }, (_, index) => `host${index}.test`);
+  const network = loopbackNetwork(Object.fromEntries(hosts.map((host) => [host, '127.0.0.1'])));
+  const { get } = fetcherWith({ network, maxIdleConnections: 3 });
+  for (const host of [...hosts, ...hosts.slice(-3)]) await get(`http://${host}:${server.port}/`);
+  expect(server.accepted()).toBe(20);
+  await untilOpen(server, 3);
+});
+
+test('a bounded map drops what was set longest ago', () => {
+  expect([...new Recent(2).set('a', 1).set('b', 2).set('a', 3).set('c', 4).keys()]).toEqual(['a', 'c']);
+});
+
+test('a kept connection that the server drops is replaced, but a new one is not', async () => {
+  const once = await listen((socket) =>
+    socket.once('data', () => socket.once('data', () => socket.destroy()).write(OK)),
+  );
+  const never = await listen((socket) => socket.once('data', () => socket.destroy()));
+  const { text, failure } = fetcherWith();
+  for (const _ of [1, 2, 3]) expect(await text(once.url())).toBe('ok');
+  expect(await failure(never.url())).toMatchObject({ code: 'network' });
+  expect([once.accepted(), never.accepted()]).toEqual([3, 1]);
+});
+
+test("a host's next address is tried, and each refusal is named", async () => {
+  const server = await answering();
+  const { text, failure } = fetcherWith({ network: loopbackNetwork({ 'two.test': ['127.0.0.2', '127.0.0.1'] }) });
+  expect(await text(`http://two.test:${server.port}/`)).toBe('ok');
+  const error = await failure(`http://two.test:${await freePort()}/`);
+  expect(error).toMatchObject({ code: 'network', cause: { code: 'ECONNREFUSED' } });
+  expect(error.message).toMatch(/127\.0\.0\.2.*127\.0\.0\.1/);
+});
+
+describe.each([
+  ['the reply', (server) => [server.url(), {}]],
+  ['the TLS handshake', (server) => [server.url().replace('http', 'https'), {}]],
+  ['a tunnel', (server) => [server.url(), { proxy: { url: server.url(''), tunnel: true } }]],
+  ['SOCKS', (server) => [server.url(), { proxy: `socks5://127.0.0.1:${server.port}` }]],
+])('waiting for %s', (_name, requestTo) => {
+  test('ends at the deadline', async () => {
+    const server = await silent();
+    const [url, http] = requestTo(server);
+    const error = await fetcherWith().failure(url, { ...http, timeoutMs: 100 });
+    expect(error).toMatchObject({ code: 'timeout', url, message: expect.stringContaining('100 ms') });
+    await untilOpen(server, 0);
+  });
+
+  test("ends with the signal's reason", async () => {
+    const server = await silent();
+    const controller = new AbortController();
+    const failed = fetcherWith().failure(...requestTo(server), { signal: controller.signal });
+    await untilOpen(server, 1);
+    controller.abort('enough');
+    expect(await failed).toBe('enough');
+    await untilOpen(server, 0);
+  });
+});
+
+test('one deadline covers all redirects', async () => {
+  const server = await serve({ '/feed': () => sleep(100, redirect('/feed')) });
+  expect(await fetcherWith().failure(server.url(), { timeoutMs: 350 })).toMatchObject({ code: 'timeout' });
+});
+
+test('nothing connects once the deadline has passed in DNS', async () => {
+  const server = await answering();
+  let answer;
+  const late = new Promise((resolve) => {
+    answer = resolve;
+  });
+  const { get, failure } = fetcherWith({ network: loopbackNetwork({ 'slow.test': () => late }) });
+  expect(await failure(`http://slow.test:${server.port}/`, { timeoutMs: 20 })).toMatchObject({ code: 'timeout' });
+  answer('127.0.0.1');
+  await get(server.url());
+  expect(server.accepted()).toBe(1);
+});
+
+test('a signal has one listener for all its fetches, and none after them', async () => {
+  const server = await answering();
+  const { signal } = new AbortController();
+  const { get } = fetcherWith();
+  const all = Promise.all(Array.from({ length: 20 }, () => get(server.url(), {}, { signal })));
+  expect(getEventListeners(signal, 'abort')).toHaveLength(1);
+  await all;
+  expect(getEventListeners(signal, 'abort')).toHaveLength(0);
+});
+
+test('close ends the fetches under way, and no fetch starts after it or on a spent signal', async () => {
+  const server = await silent();
+  const { failure, close } = fetcherWith();
+  expect(await failure(server.url(), {}, { signal: AbortSignal.abort('early') })).toBe('early');
+  const failed = failure(server.url());
+  await untilOpen(server, 1);
+  await close();
+  expect([await failed, await failure(server.url())]).toMatchObject([{ code: 'stopped' }, { code: 'stopped' }]);
+  await untilOpen(server, 0);
+  expect(server.accepted()).toBe(1);
+});
+
+test.each([
+  ['a chunked body', 'transfer-encoding: chunked\r\n\r\n2\r\nno\r\n0\r\n\r\n', false, 1],
+  ['a body of no stated length', '\r\nno', true, 2],
+  ['a close that it did not announce', 'content-length: 0\r\n\r\n', true, 2],
+])('a tunnel is opened after a challenge with %s', async (_name, rest, closes, connections) => {
+  const refusal = `HTTP/1.1 407 No\r\nproxy-authenticate: Digest realm="r", nonce="n"\r\n${rest}`;
+  const proxy = await listen((socket) =>
+    socket.on('data', (request) => {
+      if (request.includes('GET')) socket.write(OK);
+      else if (request.includes('Digest')) socket.write('HTTP/1.1 200 Open\r\n\r\n');
+      else socket[closes ? 'end' : 'write'](refusal);
+    }),
+  );
+  const auth = { type: 'digest', username: 'u', password: 'p' };
+  expect(await fetcherWith().text(proxy.url(), { proxy: { url: proxy.url(''), tunnel: true, auth } })).toBe('ok');
+  expect(proxy.accepted()).toBe(connections);
+});
