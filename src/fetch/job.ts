@@ -50,7 +50,11 @@ export class Job {
   }
 
   redact(text: string): string {
-    this.#redact ??= createRedact([...this.#secrets, ...urlSecrets(this.home), ...httpSecrets(this.feed.http)]);
-    return this.feed.redact(this.#redact(text));
+    const { http, redact } = this.feed;
+    // Where one secret holds another that the feed knows, the rest of it must go too.
+    this.#redact ??= createRedact(
+      [...this.#secrets, ...urlSecrets(this.home), ...httpSecrets(http)].flatMap((secret) => [secret, redact(secret)]),
+    );
+    return this.#redact(redact(text));
   }
 }

@@ -141,3 +141,15 @@ test.each([
   expect(await fetcherWith().text(proxy.url(), { proxy: { url: proxy.url(''), tunnel: true, auth } })).toBe('ok');
   expect(proxy.accepted()).toBe(connections);
 });
+
+test('SOCKS4a hands the name and the user to the proxy', async () => {
+  const requests = [];
+  const proxy = await listen((socket) =>
+    socket.once('data', (request) => {
+      requests.push(request.toString('latin1'));
+      socket.once('data', () => socket.write(OK)).write(Buffer.of(0, 90, 0, 0, 0, 0, 0, 0));
+    }),
+  );
+  expect(await fetcherWith().text('http://feeds.test/', { proxy: `socks4a://me@127.0.0.1:${proxy.port}` })).toBe('ok');
+  expect(requests).toEqual(['\x04\x01\x00\x50\x00\x00\x00\x01me\0feeds.test\0']);
+});
