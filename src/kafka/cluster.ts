@@ -69,7 +69,9 @@ export class Cluster {
     );
     if (!found || hasCode(found.error, CODES.unknownTopic)) return undefined;
     if (found.error) throw found.error;
-    return { id: found.topicId.base64str, partitions: found.partitions.length };
+    const { mostSignificantBits, leastSignificantBits } = found.topicId;
+    const halves = [mostSignificantBits, leastSignificantBits].map((half) => BigInt.asUintN(64, half).toString(16));
+    return { id: halves.join('-'), partitions: found.partitions.length };
   }
 
   /** Resolves with false if somebody else was first. */

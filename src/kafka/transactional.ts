@@ -3,7 +3,7 @@ import type { LibrdKafkaError, Producer } from '@confluentinc/kafka-javascript';
 import type { WireRecord } from '../types/link.js';
 import { CODES, hasCode } from './client.js';
 import type { PlacedRecord } from './cluster.js';
-import { CALL_MS, type Connection, type Context, isUnanswered, openProducer } from './connection.js';
+import { type Connection, type Context, isUnanswered, openProducer } from './connection.js';
 import { PRODUCER_DEFAULTS, sizeProperties } from './limits.js';
 import { flush, isTooLarge, produce, queueAll } from './produce.js';
 import { rawProperty } from './properties.js';
@@ -28,8 +28,7 @@ export class Transactional {
     this.#timeoutMs = timeoutMs;
     connection.client.on('delivery-report', (error, { topic }) => {
       if (isTooLarge(error)) this.tooLarge.add(topic);
-      // The records that were merely dropped along with the failed one may be reported first.
-      if (error && (!this.#undelivered || (this.#undelivered.code < 0 && error.code > 0))) this.#undelivered = error;
+      this.#undelivered ??= error;
     });
   }
 
@@ -80,12 +79,18 @@ export class Transactional {
       );
     } catch (error) {
       // Once a record has failed, the client takes no more and says only that its state is wrong.
-      if (!hasCode(error, CODES.state)) throw error;
-      await flush(connection, CALL_MS, signal);
-      throw this.#undelivered ?? error;
+      throw hasCode(error, CODES.state) ? await this.#failure() : error;
     }
     await flush(connection, this.#timeoutMs, signal);
-    if (this.#undelivered) throw this.#undelivered;
+    if (this.#undelivered) throw await this.#failure();
+  }
+
+  /** Why the transaction failed. Most records report only that they were dropped; a refused `begin` tells the cause. */
+  async #failure(): Promise<unknown> {
+    const refusal = await this.connection
+      .call((done) => this.connection.client.beginTransaction(done))
+      .catch((error) => error);
+    return hasCode(refusal, CODES.state) ? (this.#undelivered ?? refusal) : refusal;
   }
 
   /** After a rejection the outcome is unknown. */
@@ -101,7 +106,8 @@ export class Transactional {
     try {
       await this.connection.persist({ timeoutMs }, (ms, done) => this.connection.client.abortTransaction(ms, done));
       await nextTurn();
-      return true;
+      // After a record has failed, the client's sequence numbers can be wrong in its next transaction.
+      return this.#undelivered === undefined;
     } catch {
       return false;
     }

@@ -1,0 +1,82 @@
+// The link on its own, for races that the source's timing cannot be made to hit.
+import { onTestFinished } from 'vitest';
+import { Cluster } from '../../src/kafka/cluster.js';
+import { createKafkaLink } from '../../src/kafka/link.js';
+import { createLog } from '../../src/log.js';
+import { readTopic, sharedBrokers } from '../support/broker.js';
+import { quiet } from '../support/feeds.js';
+
+export const never = new AbortController().signal;
+export const ONLY_TASK = { index: 0, count: 1 };
+export const PATIENTLY = { timeout: 40_000, interval: 50 };
+
+export const record = (topic, text, bytes = 0) => ({
+  topic,
+  key: text,
+  value: Buffer.from(text.padEnd(bytes)),
+  headers: {},
+});
+
+export const keysIn = async (topic, properties?) =>
+  (await readTopic(sharedBrokers(), topic, properties)).map(({ key }) => key);
+
+/** A link that writes to the topic `name`, and what it has told its listener. */
+export function linkOf(name, { kafka = {}, ...options } = {}) {
+  const told = { assigned: [], warnings: [], fatal: [] };
+  const link = createKafkaLink({
+    name,
+    kafka: { brokers: sharedBrokers(), offsetsTopic: { partitions: 4 }, ...kafka },
+    keepsState: true,
+    tasks: ONLY_TASK,
+    topics: [name],
+    feedList: () => ({ digest: 'same', count: 1 }),
+    listener: {
+      assigned: (partitions) => told.assigned.push(partitions),
+      warning: (warning) => told.warnings.push(warning),
+      fatal: (error) => told.fatal.push(error),
+    },
+    log: createLog(quiet),
+    ...options,
+  });
+  onTestFinished(() => link.close());
+  return {
+    ...link,
+    told,
+    save: (changes, records = []) => link.commit(records, new Map(Object.entries(changes)), never),
+    get: async (...keys) => Object.fromEntries(await link.load(keys, never)),
+  };
+}
+
+export async function openLink(name, options?) {
+  const link = linkOf(name, options);
+  await link.open(never);
+  return link;
+}
+
+export async function openCluster(brokers = sharedBrokers()) {
+  const cluster = await Cluster.open({ kafka: { brokers }, log: createLog(quiet), code: 'store' });
+  onTestFinished(() => cluster.close());
+  return cluster;
+}
+
+/** Runs one call of the client's own admin API. */
+export async function admin(method, ...args) {
+  const { AdminClient } = await import('@confluentinc/kafka-javascript');
+  const client = AdminClient.create({ 'bootstrap.servers': sharedBrokers().join(), log_level: 0 });
+  try {
+    return await new Promise((resolve, reject) =>
+      client[method](...args, (error, result) => (error ? reject(new Error(error.message)) : resolve(result))),
+    );
+  } finally {
+    client.disconnect();
+  }
+}
+
+export const createTopic = (topic, config = {}, partitions = 1) =>
+  admin('createTopic', { topic, num_partitions: partitions, replication_factor: 1, config }, 30_000);
+
+/** What compaction would leave of a topic. */
+export async function liveRecords(topic) {
+  const latest = new Map((await readTopic(sharedBrokers(), topic)).map(({ key, value }) => [key, value]));
+  return new Map([...latest].filter(([, value]) => value !== null));
+}
