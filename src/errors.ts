@@ -14,7 +14,8 @@ export type ErrorCode =
   | 'fenced'
   | 'stopped'
   | 'invalid'
-  | 'consumer';
+  | 'consumer'
+  | 'admin';
 
 /** What an error carries besides its code. */
 export interface ErrorDetails {
@@ -48,4 +49,9 @@ export class RssSourceError extends Error {
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join('; ');
   return typeof error === 'object' && error !== null && 'message' in error ? String(error.message) : String(error);
+}
+
+/** Ours as it is; anything else under the given code. */
+export function asSourceError(error: unknown, code: ErrorCode): RssSourceError {
+  return error instanceof RssSourceError ? error : new RssSourceError(code, messageOf(error), { cause: error });
 }

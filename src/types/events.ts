@@ -104,8 +104,8 @@ export interface RssSourceEvents {
   document: (document: FetchedDocument) => void;
   /** `status().health` changed. */
   health: (health: Health) => void;
-  /** The source has closed everything, after `stop()` or before `error`. */
-  stopped: () => void;
+  /** The source has closed for good: after `stop()`, or with the error that it is about to emit. */
+  stopped: (error?: RssSourceError) => void;
   /** The source has stopped by itself. With no listener the error is thrown. */
   error: (error: RssSourceError) => void;
 }

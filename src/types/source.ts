@@ -26,6 +26,15 @@ export interface RssSource extends EventEmitter<RssSourceEvents> {
   resume(feed?: string): void;
   /** Deletes a feed's state, so that its next poll begins again from `startFrom`. */
   resetFeed(feed: string): Promise<void>;
+  /** The health of the source and of each feed of this task, as plain data. */
   status(): SourceStatus;
+  /** The name by which events know a configured feed, whichever task owns it: its `id`, else its URL less secrets. */
+  feedId(feed: string): string | undefined;
+  /**
+   * For a listener with work of its own to finish, such as writing a file: the next commit and the end of `stop()` wait
+   * until it settles, for at most `stopTimeoutMs`.
+   */
+  hold(work: Promise<unknown>): void;
+  /** The same as `stop()`, for `await using`. */
   [Symbol.asyncDispose](): Promise<void>;
 }

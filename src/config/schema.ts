@@ -1,0 +1,107 @@
+import { Cron } from 'croner';
+import { z } from 'zod';
+import { messageOf } from '../errors.js';
+import { httpSchema } from './http.js';
+import { kafkaSchema } from './kafka.js';
+
+const isFunction = (value: unknown) => typeof value === 'function';
+
+/** The host's own objects are checked in place: a copy would lose their prototype and `this`. */
+const withMethods = (...names: string[]) =>
+  z.custom(
+    (value) =>
+      typeof value === 'object' && value !== null && names.every((name) => isFunction(Reflect.get(value, name))),
+    `must be an object with ${names.map((name) => `${name}()`).join(' and ')}`,
+  );
+
+const oneOf = (values: readonly unknown[], other: (value: unknown) => boolean, otherName: string) =>
+  z.custom(
+    (value) => values.includes(value) || other(value),
+    `must be ${values.map((value) => (value === null ? 'null' : `'${value}'`)).join(', ')} or ${otherName}`,
+  );
+
+/** Longer delays overflow a timer. */
+const timerMs = z
+  .number()
+  .positive()
+  .max(2 ** 31 - 1);
+const unbounded = z.union([z.number().min(0), z.literal(Infinity)], 'must be a number, 0 or more');
+const text = z.string().min(1);
+
+const topic = z
+  .string()
+  .regex(/^(?!\.{1,2}$)[\w.-]{1,249}$/, "must be 1 to 249 letters, digits, '.', '_' or '-', as Kafka requires");
+
+export const urlSchema = z
+  .string()
+  .refine((url) => /^\s*https?:\/\//i.test(url) && URL.canParse(url), 'must be an absolute http or https URL');
+
+const schedule = z
+  .union([z.string(), z.strictObject({ cron: z.string(), timezone: text.optional() })], {
+    error: 'must be a cron expression or { cron, timezone }',
+  })
+  .superRefine((value, context) => {
+    const { cron, timezone = 'UTC' } = typeof value === 'string' ? { cron: value } : value;
+    try {
+      if (!new Cron(cron, { timezone }).nextRun()) context.addIssue('never falls due');
+    } catch (error) {
+      context.addIssue(messageOf(error));
+    }
+  });
+
+function isEncoding(label: string): boolean {
+  try {
+    return Boolean(new TextDecoder(label));
+  } catch {
+    return false;
+  }
+}
+
+const feedOptions = z
+  .strictObject({
+    topic,
+    pollIntervalMs: z.number().min(0),
+    schedule,
+    adaptive: z
+      .strictObject({ minMs: z.number().min(0), maxMs: z.number().positive() })
+      .refine(({ minMs, maxMs }) => minMs <= maxMs, 'minMs must not exceed maxMs'),
+    startFrom: oneOf(['current', 'new', 'archive'], (date) => date instanceof Date && !Number.isNaN(+date), 'a Date'),
+    dedupe: oneOf(['content', 'id'], isFunction, 'a function'),
+    retentionMs: unbounded,
+    maxRemembered: unbounded,
+    incomplete: z.enum(['fill', 'skip']),
+    encoding: z.string().refine(isEncoding, "must be a character set, such as 'windows-1252' or 'shift_jis'"),
+    type: z.enum(['rss', 'atom', 'json']),
+    include: z.strictObject({ raw: z.boolean(), namespaces: z.boolean() }).partial(),
+    paging: z.strictObject({ maxPages: z.int().min(0), wordpress: z.boolean() }).partial(),
+    http: httpSchema,
+  })
+  .partial();
+
+export const feedSchema = feedOptions.extend({ url: urlSchema, id: text.optional(), publicUrl: urlSchema.optional() });
+
+const fixedTask = z
+  .strictObject({ index: z.int().min(0), count: z.int().min(1) })
+  .refine(({ index, count }) => index < count, 'index must be less than count');
+
+/** All but the entries of `feeds`, which are checked one by one. */
+export const sourceSchema = feedOptions
+  .extend({
+    // Leaves room for '.offsets' in a topic's name.
+    name: z.string().regex(/^[\w.-]{1,200}$/, "must be 1 to 200 letters, digits, '.', '_' or '-'"),
+    kafka: kafkaSchema,
+    sink: withMethods('write'),
+    offsetStore: withMethods('load', 'save'),
+    transaction: z.custom(isFunction, 'must be a function'),
+    concurrency: z.int().min(1),
+    concurrencyPerHost: z.int().min(1),
+    format: oneOf(['json', 'connect-json', 'connect-payload'], isFunction, 'a function'),
+    key: oneOf(['id', 'feed', null], isFunction, 'a function'),
+    deadLetterTopic: topic,
+    tasks: z.union([z.literal('auto'), fixedTask], "must be 'auto' or { index, count }, both whole numbers"),
+    health: z.strictObject({ intervalMs: timerMs, timeoutMs: timerMs, stopAfterMs: timerMs }).partial(),
+    stopTimeoutMs: timerMs,
+    logger: withMethods('warn', 'error'),
+  })
+  .partial()
+  .extend({ feeds: z.custom(Array.isArray, 'must be an array of URLs or { url } objects') });

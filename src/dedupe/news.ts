@@ -1,0 +1,100 @@
+import type { FeedSettings } from '../config/feed.js';
+import { DigestIndex } from './digest-index.js';
+import type { Mark } from './fingerprint.js';
+import { IMPORTED_SCHEME, recallImported } from './imported.js';
+import { forget, type Recalled, recall, remember } from './memory.js';
+import type { Candidate, Sighting } from './sighting.js';
+import type { FeedState } from './state.js';
+
+/** An item to send, or to report as skipped. */
+export interface News {
+  mark: Mark;
+  candidate: Candidate;
+  change: 'new' | 'updated';
+}
+
+/** One good read of a feed, beside what was known before it. */
+export interface Reading {
+  state: FeedState;
+  /** `state.memory`, decoded. */
+  memory: Buffer;
+  scheme: string;
+  settings: FeedSettings;
+  now: number;
+  /** The document's items, in its order. */
+  present: readonly Sighting[];
+  /** Items from its older pages, in their order. */
+  passed: readonly Sighting[];
+}
+
+const marksOf = (sightings: readonly Sighting[]) => sightings.map(({ mark }) => mark);
+
+/** What the state knows of each item. */
+export function recallAll({ state, memory }: Pick<Reading, 'state' | 'memory'>, all: readonly Sighting[]): Recalled[] {
+  if (state.scheme !== IMPORTED_SCHEME) return recall(memory, marksOf(all));
+  return recallImported(
+    memory,
+    all.map(({ candidate }) => candidate?.read),
+  );
+}
+
+/** From the end of the document; dated items then trade places among themselves, and undated ones keep theirs. */
+function oldestFirst(news: News[]): News[] {
+  news.reverse();
+  const dated = news.filter(({ mark }) => mark.time !== undefined);
+  dated.sort((a, b) => (a.mark.time ?? 0) - (b.mark.time ?? 0));
+  let next = 0;
+  return news.map((entry) => (entry.mark.time === undefined ? entry : (dated[next++] ?? entry)));
+}
+
+function wantedAtStart({ time }: Mark, { startFrom }: FeedSettings): boolean {
+  return typeof startFrom === 'string' ? startFrom !== 'new' : time === undefined || time >= startFrom.getTime();
+}
+
+/** The items that are not remembered, in the order of delivery. `recalled` covers `present`, then `passed`. */
+export function findNews(reading: Reading, recalled: readonly Recalled[]): News[] {
+  const { state, scheme, settings, present, passed } = reading;
+  // Fingerprints made another way cannot be compared, so for that one poll ids decide.
+  const byId = scheme === 'id' || scheme !== state.scheme;
+  const unsent: News[] = [];
+  (passed.length > 0 ? present.concat(passed) : present).forEach(({ mark, candidate }, index) => {
+    const known = recalled[index];
+    if (!candidate || known?.fingerprint || (byId && known?.id)) return;
+    if (state.scheme === undefined && !wantedAtStart(mark, settings)) return;
+    unsent.push({ mark, candidate, change: known?.id ? 'updated' : 'new' });
+  });
+  if (unsent.length < 2) return unsent;
+  const prints = new DigestIndex(unsent.length);
+  const ids = new DigestIndex(unsent.length);
+  const news = oldestFirst(unsent.filter(({ mark }) => prints.addNew(mark.print0, mark.print1)));
+  for (const entry of news) {
+    if (!ids.addNew(entry.mark.id0, entry.mark.id1)) entry.change = 'updated';
+  }
+  return news;
+}
+
+/**
+ * The state once all but `unsent` is delivered; the same object if the reading changes nothing. With `keepAll` nothing
+ * is forgotten, for a feed whose older pages will be walked again.
+ */
+export function stateAfter(reading: Reading, unsent: readonly News[], keepAll: boolean): FeedState {
+  const { state, memory, scheme, settings, now } = reading;
+  if (reading.present.length + reading.passed.length === 0) return state.scheme ? state : { ...state, scheme };
+
+  const pending = new DigestIndex(unsent.length);
+  for (const { mark } of unsent) pending.add(mark.print0, mark.print1);
+  const settled = (sightings: readonly Sighting[]) =>
+    marksOf(sightings).filter((mark) => pending.find(mark.print0, mark.print1) < 0);
+  const present = settled(reading.present);
+  const passed = settled(reading.passed);
+
+  let next = remember(state.scheme === IMPORTED_SCHEME ? Buffer.alloc(0) : memory, present, passed, now);
+  if (!keepAll && unsent.length === 0) next = forget(next, now, settings.retentionMs, settings.maxRemembered);
+  if (next === memory && scheme === state.scheme) return state;
+
+  let newest = state.newest;
+  for (const { time } of present.concat(passed)) {
+    if (time !== undefined && time <= now && (newest === undefined || time > newest)) newest = time;
+  }
+  return { ...state, memory: next.toString('base64'), scheme, newest };
+}

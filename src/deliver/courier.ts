@@ -1,0 +1,118 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Feed } from '../config/feed.js';
+import type { News } from '../dedupe/news.js';
+import { encodeState, type FeedState } from '../dedupe/state.js';
+import { asSourceError, RssSourceError } from '../errors.js';
+import { backOffMs } from '../schedule/next-poll.js';
+import { nextSlice, sliceSpent } from '../slices.js';
+import type { Parcel } from './destination.js';
+import type { Outbox } from './outbox.js';
+import type { Packed, Packer } from './packer.js';
+
+const PARCEL_RECORDS = 5000;
+const PARCEL_BYTES = 4 * 2 ** 20;
+
+/** One poll's news on their way out. */
+export interface Delivery {
+  feed: Feed;
+  key: string;
+  /** What the store holds for the feed as the delivery begins. */
+  stored: string | undefined;
+  news: readonly News[];
+  promoted?: Record<string, string>;
+  signal: AbortSignal;
+  /** The feed's state once all but `unsent` is delivered. `wrote` tells whether the commit has a record of an item. */
+  stateAfter(unsent: readonly News[], wrote: boolean): FeedState;
+  committed(state: FeedState, stored: string, items: readonly Packed[]): Promise<void> | void;
+}
+
+export interface CourierListener {
+  /** Whether to try again after this many failures. */
+  retries(failures: number): boolean;
+  serializerFailed(error: RssSourceError): void;
+}
+
+/** Sees one feed's news through to their commit, in parcels of bounded size, however often that has to be tried. */
+export class Courier {
+  readonly #outbox: Outbox;
+  readonly #packer: Packer;
+  readonly #listener: CourierListener;
+
+  constructor(outbox: Outbox, packer: Packer, listener: CourierListener) {
+    this.#outbox = outbox;
+    this.#packer = packer;
+    this.#listener = listener;
+  }
+
+  /** After a rejection, what the store holds is unknown. */
+  async deliver(delivery: Delivery): Promise<void> {
+    let { stored, news: unsent } = delivery;
+    do {
+      const items = await this.#pack(unsent, delivery);
+      unsent = unsent.slice(items.length);
+      if (sliceSpent()) await nextSlice();
+      const state = delivery.stateAfter(
+        unsent,
+        items.some(({ skipped }) => !skipped),
+      );
+      const next = encodeState(state);
+      await this.#send({ key: delivery.key, state: next, items }, stored, delivery);
+      stored = next;
+      await delivery.committed(state, stored, items);
+    } while (unsent.length > 0);
+  }
+
+  async #pack(news: readonly News[], { feed, promoted, signal }: Delivery): Promise<Packed[]> {
+    const items: Packed[] = [];
+    let bytes = 0;
+    let failures = 0;
+    for (let next = news[0]; next && items.length < PARCEL_RECORDS && bytes < PARCEL_BYTES; next = news[items.length]) {
+      if (sliceSpent()) await nextSlice();
+      signal.throwIfAborted();
+      try {
+        const packing = this.#packer.pack(next, feed, promoted);
+        const packed = packing instanceof Promise ? await packing : packing;
+        items.push(packed);
+        bytes += packed.bytes;
+      } catch (error) {
+        // What is packed goes first; the item that failed then opens the next parcel.
+        if (items.length > 0) break;
+        this.#listener.serializerFailed(asSourceError(error, 'sink'));
+        await this.#rest(++failures, error, signal);
+      }
+    }
+    return items;
+  }
+
+  async #send(parcel: Parcel, before: string | undefined, { feed, signal }: Delivery): Promise<void> {
+    let unsure = false;
+    for (let failures = 0; ; ) {
+      try {
+        if (unsure) {
+          // A commit that failed may still have gone through; only the store can tell.
+          const stored = await this.#outbox.load(parcel.key, signal);
+          if (stored === parcel.state) return;
+          if (stored !== before) break;
+        }
+        const refusal = await this.#outbox.send(parcel, signal, failures > 0);
+        if (!refusal) return;
+        unsure = false;
+        const refused = new Set(refusal.refused);
+        parcel.items.forEach((item, index) => {
+          if (item.wire && refused.has(item.wire)) parcel.items[index] = this.#packer.refused(item, refusal.fits);
+        });
+      } catch (error) {
+        unsure = true;
+        await this.#rest(++failures, error, signal);
+      }
+    }
+    const message = `The stored state of ${feed.publicUrl} was changed by another process; the feed will be read again`;
+    throw new RssSourceError('store', message, { url: feed.publicUrl });
+  }
+
+  async #rest(failures: number, error: unknown, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    if (!this.#listener.retries(failures)) throw error;
+    await sleep(backOffMs(failures, 100, 5000, Math.random()), undefined, { signal });
+  }
+}

@@ -1,0 +1,29 @@
+/** Waits until the work settles, either way, or the time is up. Tells whether it settled. */
+export async function settlesWithin(ms: number, work: Promise<unknown>): Promise<boolean> {
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<boolean>((resolve) => {
+    timer = setTimeout(resolve, ms, false);
+  });
+  const settled = await Promise.race([Promise.allSettled([work]).then(() => true), late]);
+  clearTimeout(timer);
+  return settled;
+}
+
+/** Listeners' work that commits and the end of `stop()` wait for, each for a limited time. */
+export class Holds {
+  readonly #pending = new Set<Promise<unknown>>();
+  readonly #ms: number;
+
+  constructor(ms: number) {
+    this.#ms = ms;
+  }
+
+  add(work: Promise<unknown>): void {
+    const hold: Promise<unknown> = settlesWithin(this.#ms, work).then(() => this.#pending.delete(hold));
+    this.#pending.add(hold);
+  }
+
+  released(): Promise<unknown> | undefined {
+    return this.#pending.size > 0 ? Promise.all(this.#pending) : undefined;
+  }
+}

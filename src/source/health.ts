@@ -1,0 +1,106 @@
+import type { Settings } from '../config/resolve.js';
+import { asSourceError, RssSourceError } from '../errors.js';
+import type { Log } from '../log.js';
+import type { KafkaLink } from '../types/link.js';
+import type { ErrorStatus, Health } from '../types/status.js';
+import type { Events } from './emitter.js';
+import { errorStatus, type Tracked } from './tracked.js';
+
+type Step = 'load' | 'commit' | 'check';
+
+/** Keeps the source's health, and reports when delivery fails, recovers or has been down too long. */
+export class HealthMonitor {
+  readonly #options: Settings['health'];
+  readonly #events: Events;
+  readonly #log: Log;
+  readonly #giveUp: (error: RssSourceError) => void;
+  readonly #faults = new Set<Step>();
+  readonly #failing = new Set<Tracked>();
+  #open = false;
+  #checkTimer: NodeJS.Timeout | undefined;
+  #downTimer: NodeJS.Timeout | undefined;
+  #lastFailure: RssSourceError | undefined;
+  health: Health = 'down';
+  deliveryError: ErrorStatus | null = null;
+
+  constructor(options: Settings['health'], events: Events, log: Log, giveUp: (error: RssSourceError) => void) {
+    this.#options = options;
+    this.#events = events;
+    this.#log = log;
+    this.#giveUp = giveUp;
+  }
+
+  opened(): void {
+    this.#open = true;
+    this.#update();
+  }
+
+  closed(error?: RssSourceError): void {
+    this.#open = false;
+    clearTimeout(this.#checkTimer);
+    clearTimeout(this.#downTimer);
+    if (error) this.deliveryError = errorStatus(error);
+    this.#update();
+  }
+
+  /** Asks Kafka for a sign of life at intervals. `idle` tells whether no commit is waiting to be tried again. */
+  watch(link: KafkaLink, idle: () => boolean): void {
+    const check = async () => {
+      try {
+        await link.check(this.#options.timeoutMs);
+        this.worked('check');
+        if (idle()) this.worked('commit');
+      } catch (error) {
+        this.failed('check', asSourceError(error, 'sink'));
+      }
+      if (this.#open) this.watch(link, idle);
+    };
+    this.#checkTimer = setTimeout(check, this.#options.intervalMs);
+  }
+
+  feedChanged(tracked: Tracked): void {
+    if (tracked.owned && !tracked.paused && tracked.lastError) this.#failing.add(tracked);
+    else this.#failing.delete(tracked);
+    this.#update();
+  }
+
+  failed(step: Step, error: RssSourceError): void {
+    if (!this.#open) return;
+    const { stopAfterMs } = this.#options;
+    if (this.#faults.size === 0 && stopAfterMs !== undefined) {
+      this.#downTimer = setTimeout(() => this.#downTooLong(stopAfterMs), stopAfterMs).unref();
+    }
+    if (error.message !== this.deliveryError?.message) this.#log.warn(error.message);
+    this.#faults.add(step);
+    this.#lastFailure = error;
+    this.deliveryError = errorStatus(error);
+    this.#update();
+    this.#events.emit('deliveryError', error);
+  }
+
+  /** A commit that works shows that all is well; a load or a check speaks only for itself. */
+  worked(step: Step): void {
+    if (!this.#open || this.#faults.size === 0) return;
+    if (step === 'commit') this.#faults.clear();
+    else this.#faults.delete(step);
+    if (this.#faults.size > 0) return;
+    clearTimeout(this.#downTimer);
+    this.deliveryError = null;
+    this.#log.info('Delivery works again');
+    this.#update();
+    this.#events.emit('deliveryRestored');
+  }
+
+  #downTooLong(ms: number): void {
+    const cause = this.#lastFailure;
+    const message = `Unable to deliver for ${ms} ms (health.stopAfterMs): ${cause?.message}`;
+    this.#giveUp(new RssSourceError(cause?.code ?? 'sink', message, { cause }));
+  }
+
+  #update(): void {
+    const health = !this.#open || this.#faults.size > 0 ? 'down' : this.#failing.size > 0 ? 'degraded' : 'up';
+    if (health === this.health) return;
+    this.health = health;
+    this.#events.emit('health', health);
+  }
+}

@@ -1,0 +1,214 @@
+import { decodeState, type FeedState, NO_STATE, stateAt } from '../dedupe/state.js';
+import type { BackPressure } from '../deliver/back-pressure.js';
+import type { Courier } from '../deliver/courier.js';
+import type { Outbox } from '../deliver/outbox.js';
+import { asSourceError, RssSourceError } from '../errors.js';
+import type { Fetcher, FetchReply } from '../fetch/types.js';
+import type { Hosts } from '../schedule/hosts.js';
+import type { PollResult, PollStats } from '../types/events.js';
+import { type Page, Pages } from './pages.js';
+import { type Plan, planFor } from './plan.js';
+import type { Reporter } from './reporter.js';
+import { errorStatus, type Known, type Tracked } from './tracked.js';
+
+/** The stages that every poll passes through. */
+export interface Pipeline {
+  hosts: Hosts;
+  fetcher: Fetcher;
+  pressure: BackPressure;
+  courier: Courier;
+  outbox: Outbox;
+  reporter: Reporter;
+}
+
+/** A poll's result, and whether its error is the sink's or store's rather than the feed's. */
+export interface Outcome {
+  result: PollResult;
+  undelivered?: boolean;
+}
+
+/** What is left to do once the feed's place among the fetches is given up. */
+type Visit = { page: Page; plan: Plan; release(): void } | { failure: RssSourceError } | 'not-modified' | 'held';
+
+function goneError({ feed: { publicUrl: url } }: Tracked): RssSourceError {
+  const message = `${url} answered 410 Gone and is no longer polled; remove the feed, or try it again with resume(feed)`;
+  return new RssSourceError('http', message, { url, status: 410 });
+}
+
+/** Takes what the store holds as the feed's state. Throws if it is damaged. */
+export function adopt(tracked: Tracked, stored: string | undefined, hosts: Hosts): Known {
+  const { publicUrl, host } = tracked.feed;
+  const state = stateAt(stored === undefined ? NO_STATE : decodeState(stored, publicUrl), publicUrl);
+  if (state.retryAt) hosts.hold(host, state.retryAt);
+  tracked.lastItemAt = state.lastItemAt;
+  tracked.gone = state.goneAt !== undefined && !tracked.revived;
+  if (tracked.gone) tracked.lastError ??= errorStatus(goneError(tracked), state.goneAt);
+  tracked.known = { stored, state, unsaved: false, memo: undefined, marks: [], ttlMs: 0 };
+  return tracked.known;
+}
+
+/** One poll of one feed: state, fetch, read, commit. */
+export class Poll {
+  readonly stats: PollStats;
+  readonly #tracked: Tracked;
+  readonly #pipeline: Pipeline;
+  readonly #signal: AbortSignal;
+  #emitted = 0;
+  /** Whether a failure now would be the sink's or the store's. */
+  #delivering = false;
+
+  constructor(tracked: Tracked, pipeline: Pipeline, signal: AbortSignal) {
+    this.#tracked = tracked;
+    this.#pipeline = pipeline;
+    this.#signal = signal;
+    this.stats = { feed: tracked.feed.key, bytes: 0, fetchMs: 0, lagMs: 0, consecutiveFailures: 0 };
+  }
+
+  /** Never rejects. */
+  async run(): Promise<Outcome> {
+    const tracked = this.#tracked;
+    const url = tracked.feed.publicUrl;
+    let read = false;
+    try {
+      const known = tracked.known ?? (await this.#load());
+      if (tracked.gone) throw goneError(tracked);
+      const visit = await this.#pipeline.hosts.run(tracked.feed.host, () => this.#visit(known));
+      if (typeof visit === 'object')
+        await ('failure' in visit ? this.#fail(known, visit.failure) : this.#settle(known, visit));
+      read = visit !== 'held';
+    } catch (cause) {
+      if (this.#delivering && !this.#signal.aborted) tracked.known = undefined;
+      if (!this.#signal.aborted) {
+        const error = asSourceError(cause, 'parse');
+        return { result: { url, status: 'failed', emitted: this.#emitted, error }, undelivered: this.#delivering };
+      }
+    }
+    const status = this.#emitted > 0 ? 'changed' : read ? 'unchanged' : 'deferred';
+    return { result: { url, status, emitted: this.#emitted } };
+  }
+
+  async #load(): Promise<Known> {
+    this.#delivering = true;
+    const stored = await this.#pipeline.outbox.load(this.#tracked.key, this.#signal);
+    this.#signal.throwIfAborted();
+    this.#delivering = false;
+    return adopt(this.#tracked, stored, this.#pipeline.hosts);
+  }
+
+  async #visit(known: Known): Promise<Visit> {
+    const tracked = this.#tracked;
+    const { feed } = tracked;
+    const { hosts, pressure, fetcher, reporter } = this.#pipeline;
+    if (pressure.full) await pressure.room(this.#signal);
+    const now = Date.now();
+    if (this.#signal.aborted || hosts.heldUntil(feed.host, now)) return 'held';
+    this.stats.lagMs = Math.max(0, now - tracked.dueAt);
+    const pages = new Pages(feed, fetcher, this.#signal, this.stats);
+    const { etag, lastModified, backlog } = known.state;
+    let reply: FetchReply | undefined;
+    let page: Page | undefined;
+    try {
+      reply = await pages.fetch(backlog ? undefined : { etag, lastModified });
+      tracked.maxAgeMs = reply.maxAgeMs ?? 0;
+      if (reply.movedTo) reporter.moved(tracked, reply.movedTo);
+      if (!reply.body) return 'not-modified';
+      page = await pages.read(reply, reply.body, known);
+      const plan = await planFor(page, pages, known.state);
+      this.#hold(plan.failure);
+      return { page, plan, release: pressure.reserve(this.stats.bytes, plan.news.length) };
+    } catch (error) {
+      this.#signal.throwIfAborted();
+      const failure = asSourceError(error, 'parse');
+      if (reply && !page) reporter.document(feed, reply, 'unreadable');
+      this.#hold(failure);
+      return { failure };
+    }
+  }
+
+  /** Runs before the host's next fetch can begin. */
+  #hold(failure: RssSourceError | undefined): void {
+    if (failure?.retryAfterMs) this.#pipeline.hosts.hold(this.#tracked.feed.host, Date.now() + failure.retryAfterMs);
+  }
+
+  /** `Retry-After` and 410 outlive a restart; other failures change nothing. */
+  async #fail(known: Known, failure: RssSourceError): Promise<never> {
+    const tracked = this.#tracked;
+    const gone = failure.status === 410;
+    if (gone || failure.retryAfterMs) {
+      // Validators go with a 410, or the feed's return could be a 304 that leaves the state retired.
+      const change = gone ? { goneAt: Date.now(), etag: undefined, lastModified: undefined } : this.#retryAt(failure);
+      await this.#deliver(known, { news: [], stateAfter: () => ({ ...known.state, ...change }) });
+    }
+    if (!gone) throw failure;
+    tracked.gone = true;
+    tracked.revived = false;
+    const error = goneError(tracked);
+    this.#pipeline.reporter.warning({ code: 'gone', url: tracked.feed.publicUrl, message: error.message });
+    throw error;
+  }
+
+  #retryAt(failure: RssSourceError | undefined): Pick<FeedState, 'retryAt'> {
+    return { retryAt: failure?.retryAfterMs ? Date.now() + failure.retryAfterMs : undefined };
+  }
+
+  async #settle(known: Known, { page, plan, release }: Extract<Visit, { page: Page }>): Promise<void> {
+    const { feed } = this.#tracked;
+    const { reporter } = this.#pipeline;
+    const { news, failure, heldBack } = plan;
+    try {
+      const { etag, lastModified } = heldBack ? known.state : page.reply.validators;
+      const quiet = news.length === 0 && !failure?.retryAfterMs && known.state.goneAt === undefined;
+      if (!quiet || plan.stateAfter(news) !== known.state) {
+        const common = { goneAt: undefined, ...this.#retryAt(failure) };
+        // Until the last commit there are no validators: after a crash, a 304 would hide what is still unsent.
+        const stateAfter: Plan['stateAfter'] = (unsent) => ({
+          ...plan.stateAfter(unsent),
+          ...common,
+          ...(unsent.length > 0 ? { etag: undefined, lastModified: undefined } : { etag, lastModified }),
+        });
+        await this.#deliver(known, { news, stateAfter }, page.reply.promoted);
+      } else if (etag !== known.state.etag || lastModified !== known.state.lastModified) {
+        known.state = { ...known.state, etag, lastModified };
+        known.unsaved = true;
+      }
+    } finally {
+      release();
+    }
+    if (heldBack) throw failure;
+    known.memo = page.document.memo;
+    known.marks = page.sightings.map(({ mark }) => mark);
+    known.ttlMs = page.document.ttlMs ?? 0;
+    if (this.#emitted > 0) {
+      reporter.ambiguities(feed, news);
+      reporter.document(feed, page.reply, 'changed');
+    }
+    if (plan.gap) reporter.gap(feed, plan.gap);
+    if (failure) reporter.backlog(failure);
+  }
+
+  async #deliver(known: Known, plan: Pick<Plan, 'news' | 'stateAfter'>, promoted?: Record<string, string>) {
+    const tracked = this.#tracked;
+    this.#delivering = true;
+    known.unsaved = false;
+    await this.#pipeline.courier.deliver({
+      feed: tracked.feed,
+      key: tracked.key,
+      stored: known.stored,
+      news: plan.news,
+      promoted,
+      signal: this.#signal,
+      stateAfter: (unsent, wrote) => ({
+        ...plan.stateAfter(unsent),
+        lastItemAt: wrote ? Date.now() : known.state.lastItemAt,
+      }),
+      committed: (state, stored, items) => {
+        known.state = state;
+        known.stored = stored;
+        tracked.lastItemAt = state.lastItemAt;
+        for (const { skipped } of items) if (!skipped) this.#emitted++;
+        return this.#pipeline.reporter.committed(items);
+      },
+    });
+    this.#delivering = false;
+  }
+}

@@ -1,0 +1,87 @@
+import type { Feed } from '../config/feed.js';
+import type { News } from '../dedupe/news.js';
+import type { Packed } from '../deliver/packer.js';
+import type { RssSourceError } from '../errors.js';
+import type { FetchReply } from '../fetch/types.js';
+import type { Log } from '../log.js';
+import { withoutSecrets } from '../secrets.js';
+import { nextSlice, sliceSpent } from '../slices.js';
+import type { FetchedDocument, PollStats, Warning } from '../types/events.js';
+import type { Events } from './emitter.js';
+import type { Outcome } from './poll.js';
+import type { Tracked } from './tracked.js';
+
+/** Turns what happens in a poll into events and log lines. */
+export class Reporter {
+  readonly #events: Events;
+  readonly #log: Log;
+
+  constructor(events: Events, log: Log) {
+    this.#events = events;
+    this.#log = log;
+  }
+
+  async committed(items: readonly Packed[]): Promise<void> {
+    for (const { record, skipped } of items) {
+      if (skipped) {
+        this.#log.warn(`Skipped the item '${skipped.item.id.slice(0, 200)}' of ${skipped.url}: ${skipped.message}`);
+        this.#events.emit('skipped', skipped);
+      } else if (this.#events.emit('item', record) && sliceSpent()) await nextSlice();
+    }
+  }
+
+  /** A failure is logged when it begins or changes, not on every poll. */
+  polled({ result, undelivered }: Outcome, stats: PollStats, failedBefore: string | undefined): void {
+    const { error, status, url } = result;
+    if (error && !undelivered) {
+      if (error.code !== failedBefore && error.status !== 410) this.#log.warn(error.message);
+      this.#events.emit('feedError', error);
+    } else if (failedBefore && !error && status !== 'deferred') this.#log.info(`${url} works again`);
+    this.#events.emit('poll', result, stats);
+  }
+
+  warning(warning: Warning): void {
+    this.#log.warn(warning.message);
+    this.#events.emit('warning', warning);
+  }
+
+  /** One warning of each kind a poll. */
+  ambiguities({ publicUrl: url, redact }: Feed, news: readonly News[]): void {
+    const counts = new Map<Warning['code'], { message: string; count: number }>();
+    for (const { candidate } of news) {
+      for (const { code, message } of candidate.warnings) {
+        counts.set(code, { message: counts.get(code)?.message ?? message, count: (counts.get(code)?.count ?? 0) + 1 });
+      }
+    }
+    for (const [code, { message, count }] of counts) {
+      const others = code === 'date' && count > 1 ? ` (and ${count - 1} more items)` : '';
+      this.warning({ code, url, message: `${url}: ${redact(message)}${others}` });
+    }
+  }
+
+  moved(tracked: Tracked, target: string): void {
+    const { publicUrl: url, disguised, redact } = tracked.feed;
+    const shown = disguised ? `an address on ${new URL(target).origin}` : redact(withoutSecrets(target));
+    if (shown === tracked.movedTo) return;
+    tracked.movedTo = shown;
+    const advice = tracked.feed.id === undefined ? `, and give it the id '${url}' to keep its state` : '';
+    this.warning({ code: 'moved', url, message: `${url} has moved to ${shown}. Update the feed's URL${advice}` });
+  }
+
+  gap({ publicUrl: url }: Feed, reason: string): void {
+    const message = `Items of ${url} may have been missed: ${reason}`;
+    this.#log.warn(message);
+    this.#events.emit('gap', { url, message });
+  }
+
+  backlog(failure: RssSourceError): void {
+    this.#log.warn(`An older page failed and will be tried again on the next poll: ${failure.message}`);
+  }
+
+  document({ publicUrl: url, scrub }: Feed, { body, contentType }: FetchReply, outcome: FetchedDocument['outcome']) {
+    if (!body || this.#events.listenerCount('document') === 0) return;
+    // Latin-1 maps bytes to characters one to one, so all but the secrets stays as served.
+    const clean = scrub ? Buffer.from(scrub(body.toString('latin1')), 'latin1') : body;
+    this.#events.emit('document', { url, outcome, body: clean, contentType });
+  }
+}

@@ -1,0 +1,78 @@
+import type { Feed } from '../config/feed.js';
+import type { Mark } from '../dedupe/fingerprint.js';
+import type { FeedState } from '../dedupe/state.js';
+import type { RssSourceError } from '../errors.js';
+import type { ReadMemo } from '../read/types.js';
+import type { Due } from '../schedule/due-queue.js';
+import type { ErrorStatus, FeedStatus } from '../types/status.js';
+
+/** A feed's loaded state, and what its last read left for the next. Dropped whenever the store may know better. */
+export interface Known {
+  /** What the store holds. */
+  stored: string | undefined;
+  state: FeedState;
+  /** Whether `state` has newer validators than the store. They alone are not worth a write. */
+  unsaved: boolean;
+  /** Every item of the memo's document is remembered in `state`. */
+  memo: ReadMemo | undefined;
+  marks: readonly Mark[];
+  /** The document's `ttl`. */
+  ttlMs: number;
+}
+
+/** A poll, or the deletion of state, under way. */
+export interface Turn {
+  controller: AbortController;
+  /** Never rejects. */
+  ended: Promise<unknown>;
+}
+
+/** A configured feed and how it is doing. */
+export class Tracked implements Due {
+  readonly feed: Feed;
+  /** The key in the store. */
+  readonly key: string;
+  dueAt = 0;
+  slot = -1;
+  owned = false;
+  paused = false;
+  gone = false;
+  /** Set by `resume`: the next poll ignores a stored 410. */
+  revived = false;
+  partition: number | undefined;
+  known: Known | undefined;
+  turn: Turn | undefined;
+  /** Scales the next interval. */
+  stretch = 1;
+  maxAgeMs = 0;
+  movedTo: string | undefined;
+  failures = 0;
+  lastError: ErrorStatus | null = null;
+  lastSuccessAt: number | undefined;
+  lastItemAt: number | undefined;
+
+  constructor(feed: Feed, key: string) {
+    this.feed = feed;
+    this.key = key;
+  }
+}
+
+const iso = (time: number | undefined) => (time !== undefined && time < 8.64e15 ? new Date(time).toISOString() : null);
+
+export function errorStatus({ code, message }: RssSourceError, at = Date.now()): ErrorStatus {
+  return { code, message, at: new Date(at).toISOString() };
+}
+
+export function statusOf(tracked: Tracked): FeedStatus {
+  const { feed, gone, paused, slot, turn, dueAt, lastError } = tracked;
+  return {
+    url: feed.publicUrl,
+    ...(feed.id === undefined ? {} : { id: feed.id }),
+    state: gone ? 'gone' : paused ? 'paused' : 'active',
+    lastSuccessAt: iso(tracked.lastSuccessAt),
+    lastItemAt: iso(tracked.lastItemAt),
+    nextPollAt: slot >= 0 || turn ? iso(dueAt) : null,
+    consecutiveFailures: tracked.failures,
+    lastError: lastError && { ...lastError },
+  };
+}
