@@ -1,0 +1,131 @@
+import { z } from 'zod';
+import { createLog } from '../../log.js';
+import type { RssSource } from '../../types/source.js';
+import { attach } from '../attach.js';
+import { HOUR } from '../clock.js';
+import { checkOptions } from '../options.js';
+import type { SlaChange } from '../sla/watch.js';
+import { type AlertDetail, type AlertKind, composeAlert, shortLine } from './alert.js';
+import { byEmail, byWebhook } from './channels.js';
+import { Dispatch } from './dispatch.js';
+import { Incidents } from './incidents.js';
+import { type AlertOptions, alertSchema, type LowDisk } from './options.js';
+import { createOutbox } from './outbox.js';
+
+/** Running alerts. They stop with their source. */
+export interface Alerts {
+  /** Holds alerts back for `forMs`, or until `unmute()`. A failure or outage that has passed by then is never sent. */
+  mute(forMs?: number): void;
+  unmute(): void;
+  /** Resolves once the alerts that were waiting have been sent, or logged if they could not be. */
+  stop(): Promise<void>;
+}
+
+/** Nothing says when gaps have ended, so they are one incident until this long has passed without one. */
+const EPISODE_MS = 6 * HOUR;
+
+const muteSchema = z.object({ forMs: z.number().nonnegative().optional() });
+
+function slaInWords({ count, minItems, windowStart, windowEnd, countedSince }: SlaChange): string {
+  const late = countedSince === windowStart ? '' : `, counted only since ${countedSince}`;
+  return `${count} of ${minItems} items in the window from ${windowStart} to ${windowEnd}${late}`;
+}
+
+/** Tells the operator, once an incident, of failing feeds, gaps, outages, violated SLAs and low disk. */
+export function sendAlerts(source: RssSource, options: AlertOptions): Alerts {
+  const checked = checkOptions('sendAlerts', alertSchema, options);
+  const { email, webhook, notify, afterFailures, groupMs, spacingMs = 10 * groupMs, slas, disk, clock } = checked;
+  const log = createLog(checked.logger);
+  const outboxes = [
+    email && createOutbox('e-mail', byEmail(email), clock, log),
+    webhook && createOutbox('webhook', byWebhook(webhook), clock, log),
+    notify && createOutbox('notify()', notify, clock, log),
+  ].filter((outbox) => outbox !== undefined);
+  const send = (kind: AlertKind, details: AlertDetail[]) => {
+    const alert = composeAlert(kind, source.name, clock.now(), details);
+    for (const outbox of outboxes) outbox.push(alert);
+  };
+  const dispatch = new Dispatch({ clock, groupMs, spacingMs, send });
+
+  const feeds = new Incidents('feed-recovered');
+  const delivery = new Incidents('delivery-restored');
+  const [gaps, offsets, disks, volumes] = [new Incidents(), new Incidents(), new Incidents(), new Incidents()];
+  const lastSeenAt = new Map<string, number>();
+
+  function open(matter: Incidents, subject: string, kind: AlertKind, message: string): void {
+    matter.open(subject, kind, message);
+    dispatch.changed(matter);
+  }
+
+  function close(matter: Incidents, subject: string, message: string): void {
+    matter.close(subject, message);
+    dispatch.changed(matter);
+  }
+
+  function beginsEpisode(subject: string): boolean {
+    const now = clock.now();
+    for (const [old, at] of lastSeenAt) {
+      if (now - at < EPISODE_MS) break;
+      lastSeenAt.delete(old);
+    }
+    // Deleted first, so that the map stays in order of time.
+    const continues = lastSeenAt.delete(subject);
+    lastSeenAt.set(subject, now);
+    return !continues;
+  }
+
+  const onLowDisk = ({ broker, message }: LowDisk) => open(disks, `broker ${broker}`, 'low-disk', message);
+  disk?.on('low', onLowDisk);
+
+  const slaListeners = slas.map((sla) => {
+    let trouble: 'at-risk' | 'violated' | undefined;
+    const listener = (change: SlaChange) => {
+      const { state } = change;
+      const isNews = state === 'met' ? trouble : state === 'violated' ? trouble !== state : checked.atRisk && !trouble;
+      if (!isNews) return;
+      trouble = state === 'met' ? undefined : state;
+      open(volumes, change.name, `sla-${state}`, slaInWords(change));
+    };
+    sla.on('change', listener);
+    return () => sla.off('change', listener);
+  });
+
+  const stop = attach(
+    source,
+    {
+      poll({ status, error }, { feed, consecutiveFailures }) {
+        if (status === 'changed' || status === 'unchanged') close(feeds, feed, 'it was read without error');
+        else if (status === 'failed' && error && (consecutiveFailures >= afterFailures || error.status === 410)) {
+          open(feeds, feed, 'feed-failing', error.message);
+        }
+      },
+      assignment(assignment) {
+        if (feeds.size > 0) feeds.keepOnly(new Set(assignment.feeds));
+        dispatch.changed(feeds);
+      },
+      gap({ url, message }) {
+        if (beginsEpisode(url)) open(gaps, url, 'gap', message);
+      },
+      warning({ code, message }) {
+        if (code === 'offsets' && beginsEpisode(message)) open(offsets, source.name, 'offsets', message);
+      },
+      deliveryError: (error) => open(delivery, source.name, 'delivery-down', error.message),
+      deliveryRestored: () => close(delivery, source.name, 'records can be written again'),
+    },
+    async (error) => {
+      disk?.off('low', onLowDisk);
+      for (const remove of slaListeners) remove();
+      // A mute covers what the next start will find again if it lasts, but not what happens only once.
+      const lasting = dispatch.muted ? [] : [feeds, delivery, offsets, disks];
+      dispatch.close([...lasting, gaps, volumes]);
+      if (error) send('stopped', [{ subject: source.name, message: shortLine(error.message) }]);
+      await Promise.all(outboxes.map((outbox) => outbox.close()));
+    },
+  );
+
+  return {
+    mute: (forMs) => dispatch.mute(checkOptions('mute', muteSchema, { forMs }).forMs),
+    unmute: () => dispatch.unmute(),
+    stop,
+  };
+}

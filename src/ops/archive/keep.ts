@@ -1,0 +1,121 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { accessSync, constants, mkdirSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { z } from 'zod';
+import { messageOf, RssSourceError } from '../../errors.js';
+import { createLog } from '../../log.js';
+import type { FetchedDocument } from '../../types/events.js';
+import type { RssSource } from '../../types/source.js';
+import { attach, withinClosingTime } from '../attach.js';
+import { HOUR } from '../clock.js';
+import { checkOptions, type WatcherOptions, watcherShape } from '../options.js';
+import { Backlog, type Entry } from './backlog.js';
+import { removeFoldersBefore } from './files.js';
+import { type ArchivePeriod, folderOf } from './periods.js';
+
+/** Where copies are kept, and for how long. */
+export interface ArchiveOptions extends WatcherOptions {
+  /** The archive lies in a folder of this directory named after the source. Both are created if need be. */
+  directory: string;
+  /** @defaultValue `'daily'` */
+  period?: ArchivePeriod;
+  /**
+   * How long after the end of its period a folder is deleted.
+   * @defaultValue never
+   */
+  retentionMs?: number;
+  /**
+   * Also keeps each fetched document that gave records or could not be read.
+   * @defaultValue false
+   */
+  documents?: boolean;
+  /**
+   * The most that may wait in memory for a disk that fails or hangs. Copies beyond it are left out, and logged as such.
+   * @defaultValue 256 MiB
+   */
+  maxPendingBytes?: number;
+}
+
+/** A running archive. It stops with its source. */
+export interface Archive {
+  /** Resolves once the copies that were waiting are on disk, or logged as lost. */
+  stop(): Promise<void>;
+}
+
+const archiveSchema = z.strictObject({
+  ...watcherShape,
+  directory: z.string().min(1),
+  period: z.enum(['daily', 'weekly', 'monthly']).default('daily'),
+  retentionMs: z.number().nonnegative().optional(),
+  documents: z.boolean().default(false),
+  maxPendingBytes: z
+    .int()
+    .positive()
+    .default(256 * 1024 * 1024),
+});
+
+const lineOf = (value: object) => Buffer.from(`${JSON.stringify(value)}\n`);
+
+function createRoot(directory: string, name: string): string {
+  const root = resolve(directory, encodeURIComponent(name).replace(/^\./, '%2E'));
+  try {
+    mkdirSync(root, { recursive: true });
+    accessSync(root, constants.W_OK);
+    return root;
+  } catch (cause) {
+    throw new RssSourceError('config', `Invalid config: keepArchive.directory: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** Keeps a copy of every record that the source commits, as JSON Lines in dated folders. */
+export function keepArchive(source: RssSource, options: ArchiveOptions): Archive {
+  const checked = checkOptions('keepArchive', archiveSchema, options);
+  const { period, retentionMs, clock } = checked;
+  const log = createLog(checked.logger);
+  const root = createRoot(checked.directory, source.name);
+  // Files of its own for each run, so that replicas can share a volume and a crash tears only a file's last line.
+  const writer = `${new Date(clock.now()).toISOString().replace(/[-:]|\.\d+/g, '')}-${randomBytes(4).toString('hex')}`;
+  const backlog = new Backlog({ maxBytes: checked.maxPendingBytes, writer, clock, log });
+  let holding = false;
+
+  function keep(file: string, entryIn: (folder: string, at: string) => Entry): void {
+    const now = clock.now();
+    const folder = join(root, folderOf(period, now));
+    backlog.push(join(folder, `${file}-${writer}.jsonl`), entryIn(folder, new Date(now).toISOString()));
+    const { behind } = backlog;
+    if (!behind || holding) return;
+    holding = true;
+    source.hold(behind);
+    queueMicrotask(() => (holding = false));
+  }
+
+  const document = ({ url, outcome, contentType, body }: FetchedDocument) =>
+    keep('documents', (folder, at) => {
+      const file = `documents/${createHash('sha256').update(url).update(body).digest('hex').slice(0, 32)}.${outcome}`;
+      return { line: lineOf({ at, url, outcome, contentType, file }), document: { path: join(folder, file), body } };
+    });
+
+  let sweeping: Promise<void> | undefined;
+  let cancelSweep = () => {};
+  function sweep(keepMs: number): void {
+    cancelSweep = clock.after(HOUR, () => sweep(keepMs));
+    sweeping ??= removeFoldersBefore(root, clock.now() - keepMs)
+      .catch((error) => log.error(`Old folders of the archive cannot be deleted: ${messageOf(error)}`))
+      .finally(() => (sweeping = undefined));
+  }
+  if (retentionMs !== undefined) sweep(retentionMs);
+
+  const stop = attach(
+    source,
+    {
+      item: (record) => keep('records', (_folder, at) => ({ line: lineOf({ at, ...record }) })),
+      // The source only keeps hold of a document's bytes while someone listens.
+      ...(checked.documents && { document }),
+    },
+    async () => {
+      cancelSweep();
+      await Promise.all([backlog.close(), sweeping && withinClosingTime(sweeping)]);
+    },
+  );
+  return { stop };
+}

@@ -1,0 +1,49 @@
+import type { EventEmitter } from 'eventemitter3';
+import type { RssSourceError } from '../errors.js';
+import type { RssSourceEvents } from '../types/events.js';
+import type { RssSource } from '../types/source.js';
+
+/** `error` is left out: a listener for it would keep an unheard error from being thrown. */
+export type Listeners = Partial<Omit<RssSourceEvents, 'error'>>;
+
+/** A little less than the source waits for its watchers by default, so that they can still say what was lost. */
+const CLOSING_MS = 8_000;
+
+/** Adds the listeners, and returns the function that removes them. */
+export function listen(source: RssSource, listeners: Listeners): () => void {
+  const entries = Object.entries(listeners) as [keyof Listeners, EventEmitter.ListenerFn][];
+  for (const [event, listener] of entries) source.on(event, listener);
+  return () => {
+    for (const [event, listener] of entries) source.off(event, listener);
+  };
+}
+
+/**
+ * Ties a watcher to a source and returns its `stop`. `close` runs once, on that `stop` or when the source stops, and
+ * the source waits for it.
+ */
+export function attach(
+  source: RssSource,
+  listeners: Omit<Listeners, 'stopped'>,
+  close: (error?: RssSourceError) => Promise<void>,
+): () => Promise<void> {
+  let closing: Promise<void> | undefined;
+  const stop = (error?: RssSourceError) => {
+    if (!closing) {
+      detach();
+      closing = close(error);
+      source.hold(closing);
+    }
+    return closing;
+  };
+  const detach = listen(source, { ...listeners, stopped: (error) => void stop(error) });
+  return () => stop();
+}
+
+/** Waits for a watcher's last work, but not for a disk or server that hangs. */
+export async function withinClosingTime(work: Promise<unknown>): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  await Promise.race([work, new Promise((resolve) => (timer = setTimeout(resolve, CLOSING_MS)))]).finally(() =>
+    clearTimeout(timer),
+  );
+}

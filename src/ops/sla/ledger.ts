@@ -1,0 +1,100 @@
+import { z } from 'zod';
+import { messageOf } from '../../errors.js';
+import type { Log } from '../../log.js';
+import { createRedact } from '../../secrets.js';
+import { shareStore } from '../../shared-store.js';
+import type { OffsetStore } from '../../types/adapters.js';
+import type { Clock } from '../clock.js';
+import type { Tally } from './tally.js';
+
+const RETRY_MS = 5_000;
+
+const instant = z.int().min(0).max(8e15);
+const savedSchema = z.object({
+  sla: z.literal(1),
+  start: instant,
+  end: instant,
+  count: z.int().nonnegative(),
+  since: z.number().optional(),
+  state: z.enum(['met', 'at-risk', 'violated']).optional(),
+});
+
+function decode(text: string): Tally {
+  try {
+    const { sla: _version, ...tally } = savedSchema.parse(JSON.parse(text));
+    return tally;
+  } catch {
+    throw new Error('its value is damaged or from a newer version; delete the key to count afresh');
+  }
+}
+
+interface LedgerOptions {
+  store: OffsetStore;
+  key: string;
+  clock: Clock;
+  log: Log;
+  /** Called once, with what the store held. Nothing is saved before it, so a count is never overwritten unread. */
+  restore(saved: Tally | undefined): void;
+  current(): Tally;
+}
+
+export interface Ledger {
+  /** Saves the tally if it changed, and keeps trying if that fails. Never rejects. */
+  sync(): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** Keeps one SLA's tally in an offset store. Changes that come during a save wait as one. */
+export function openLedger({ store: hostStore, key, clock, log, restore, current }: LedgerOptions): Ledger {
+  const store = shareStore(hostStore);
+  const redact = createRedact([]);
+  let [opened, loaded, failing, closed] = [false, false, false, false];
+  let saved: string | undefined;
+  let running: Promise<void> | undefined;
+  let cancelRetry: (() => void) | undefined;
+  const encoded = () => JSON.stringify({ sla: 1, ...current() });
+
+  async function catchUp(): Promise<void> {
+    try {
+      // Opening always waits a turn, so the items of one commit are saved together.
+      await (opened || store.open());
+      opened = true;
+      if (!loaded) {
+        saved = (await store.load([key])).get(key);
+        restore(saved === undefined ? undefined : decode(saved));
+        loaded = true;
+      }
+      for (let text = encoded(); text !== saved; text = encoded()) {
+        await store.save(new Map([[key, text]]));
+        saved = text;
+      }
+      failing = false;
+    } catch (error) {
+      if (!failing || closed) log.error(`The SLA count under "${key}" is only in memory: ${redact(messageOf(error))}`);
+      failing = true;
+      if (!closed) cancelRetry = clock.after(RETRY_MS, retry);
+    } finally {
+      running = undefined;
+    }
+  }
+
+  async function sync(): Promise<void> {
+    if (!cancelRetry) running ??= catchUp();
+    await running;
+  }
+
+  function retry(): Promise<void> {
+    cancelRetry?.();
+    cancelRetry = undefined;
+    return sync();
+  }
+
+  return {
+    sync,
+    async close() {
+      closed = true;
+      await retry();
+      await store.close().catch((error) => log.error(`The SLA's store did not close: ${redact(messageOf(error))}`));
+    },
+  };
+}

@@ -1,0 +1,96 @@
+import { z } from 'zod';
+import type { OffsetStore } from '../../types/adapters.js';
+import { DAY } from '../clock.js';
+import { type WatcherOptions, watcherShape, withMethods } from '../options.js';
+
+/** A day of the week, by name or as in cron: 1 is Monday, and 0 and 7 are Sunday. */
+export type Weekday = 'mon' | 'tue' | 'wed' | 'thu' | 'fri' | 'sat' | 'sun' | number;
+
+/** How many items are expected, and when. */
+export interface SlaOptions extends WatcherOptions {
+  /** The records that each window must bring. An update counts as one. */
+  minItems: number;
+  /** The length of a window. Over an hour it follows the wall clock, so a day may have 23 or 25 hours. */
+  windowMs: number;
+  /**
+   * How long before its end a window that is still short becomes `'at-risk'`.
+   * @defaultValue 0, which is never
+   */
+  atRiskBeforeMs?: number;
+  /**
+   * A time of day such as `'09:00'` opens one window a day. An instant opens the first window, and the others follow
+   * without a break.
+   * @defaultValue without a break: from midnight if `weekdays` or `timezone` is set, else from the first call
+   */
+  startAt?: string | Date | number;
+  /**
+   * Only windows that open on these days count. For windows of a day or less.
+   * @defaultValue every day
+   */
+  weekdays?: readonly Weekday[];
+  /**
+   * The IANA zone of `startAt`, `weekdays` and midnight.
+   * @defaultValue `'UTC'`
+   */
+  timezone?: string;
+  /**
+   * The feeds whose records count, each by its `id` or URL.
+   * @defaultValue all
+   */
+  feeds?: readonly string[];
+  /**
+   * Names the SLA in events and alerts, and is part of its key in `offsetStore`.
+   * @defaultValue such as `'1000 items in 24 h'`
+   */
+  name?: string;
+  /**
+   * Keeps the count through a restart. It may be the source's own store.
+   * @defaultValue none: the count begins at zero
+   */
+  offsetStore?: OffsetStore;
+}
+
+const DAY_NAMES = ['sun', 'mon', 'tue', 'wed', 'thu', 'fri', 'sat'] as const;
+
+function isTimezone(timeZone: string): boolean {
+  try {
+    new Intl.DateTimeFormat('en', { timeZone });
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+const weekday = z
+  .union([z.enum(DAY_NAMES), z.int().min(0).max(7)], "expected 'mon' to 'sun', or 0 to 7")
+  .transform((day) => (typeof day === 'number' ? day % 7 : DAY_NAMES.indexOf(day)));
+
+const START_AT = "expected a time of day such as '09:00', a Date or milliseconds since the epoch";
+const startAt = z
+  .union([z.string().regex(/^([01]?\d|2[0-3]):[0-5]\d$/, START_AT), z.date(), z.int().min(0).max(8e15)], START_AT)
+  .transform((start) => (start instanceof Date ? start.getTime() : start));
+
+export const slaSchema = z
+  .strictObject({
+    ...watcherShape,
+    minItems: z.int().positive(),
+    windowMs: z
+      .int()
+      .positive()
+      .max(3660 * DAY),
+    atRiskBeforeMs: z.number().nonnegative().default(0),
+    startAt: startAt.optional(),
+    weekdays: z.array(weekday).min(1).optional(),
+    timezone: z.string().refine(isTimezone, "expected an IANA zone such as 'Europe/Paris'").optional(),
+    feeds: z.array(z.string()).min(1).optional(),
+    name: z.string().min(1).optional(),
+    offsetStore: withMethods<OffsetStore>('an offset store', 'load', 'save').optional(),
+  })
+  .refine(({ atRiskBeforeMs, windowMs }) => atRiskBeforeMs < windowMs, {
+    path: ['atRiskBeforeMs'],
+    error: 'must be less than windowMs',
+  })
+  .refine(({ weekdays, windowMs }) => !weekdays || windowMs <= DAY, {
+    path: ['weekdays'],
+    error: 'needs a windowMs of a day or less; give a longer window a Date as startAt',
+  });
