@@ -102,7 +102,14 @@ export interface ClientLogLine {
  */
 export function bridgeLog(kafka: KafkaOptions, log: Log): (line: ClientLogLine) => void {
   const redact = createRedact(kafkaSecrets(kafka));
+  let lastFailure: string | undefined;
   return ({ severity, fac, message }) => {
+    if (fac === 'FAIL') {
+      // In an outage the same line comes many times a second.
+      const failure = message.replace(/ \(after \d+ms.*/, '');
+      if (failure === lastFailure) return;
+      lastFailure = failure;
+    }
     if (severity <= 2 && fac !== 'FATAL') log.warn(redact(`Kafka client: ${fac} ${message}`));
     else if (log.debugging()) log.debug(redact(`Kafka client: ${fac} ${message}`));
   };

@@ -105,7 +105,7 @@ export class Cluster {
       (ms, done) =>
         this.#admin.listOffsets(asked, { timeout: ms, isolationLevel: 0 }, (error, results) => {
           const unanswered = results?.length !== asked.length || results.some(({ offset }) => offset < 0);
-          const incomplete = unanswered && { code: CODES.timedOut, message: `A partition of ${topic} has no leader` };
+          const incomplete = unanswered && { code: CODES.timedOut, message: `No broker answers for ${topic}` };
           done(error ?? results.find((result) => result.error)?.error ?? incomplete, results);
         }),
     );

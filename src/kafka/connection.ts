@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { KafkaConsumer, Metadata, Producer } from '@confluentinc/kafka-javascript';
+import pLimit from 'p-limit';
 import type { KafkaOptions } from '../config/kafka.js';
 import { type ErrorCode, messageOf, RssSourceError } from '../errors.js';
 import type { Log } from '../log.js';
@@ -19,6 +20,9 @@ export interface Context {
  * called off, so a longer wait is made of several.
  */
 export const CALL_MS = 2500;
+
+/** However many sources wait on an outage, one of those threads stays free for the host's files and DNS. */
+const blocking = pLimit(Math.max(1, (Number.parseInt(process.env.UV_THREADPOOL_SIZE ?? '', 10) || 4) - 1));
 
 const DEFAULT_CONNECT_TIMEOUT_MS = 15_000;
 const RETRY_PAUSE_MS = 50;
@@ -86,10 +90,11 @@ export class Connection<Client extends Producer | KafkaConsumer> {
     const { timeoutMs, signal, again = isUnanswered } = patience;
     const deadline = performance.now() + timeoutMs;
     for (;;) {
-      if (signal?.aborted) throw stopped();
       const ms = Math.ceil(Math.max(RETRY_PAUSE_MS, Math.min(CALL_MS, deadline - performance.now())));
       try {
-        return await this.call<T>((done) => start(ms, done));
+        return await blocking(() =>
+          signal?.aborted ? Promise.reject(stopped()) : this.call<T>((done) => start(ms, done)),
+        );
       } catch (error) {
         if (!again(error) || performance.now() >= deadline) throw this.explain(error);
       }
