@@ -17,7 +17,7 @@ function fileName(key: string): string {
   return `${[...words, keyDigest(key)].join('-')}.state`;
 }
 
-/** Takes the callback API, which reads small files at twice the pace of the promise one. */
+/** Takes the callback API, which reads small files much faster than the promise one. */
 function readIfPresent(path: string): Promise<string | undefined> {
   return new Promise((done, fail) => {
     readFile(path, 'utf8', (error, text) => (error && error.code !== 'ENOENT' ? fail(error) : done(text)));

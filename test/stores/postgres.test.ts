@@ -140,7 +140,7 @@ describe('in the host’s transaction', () => {
 });
 
 test('names a wrong pool or option', () => {
-  expect(() => createPostgresOffsetStore('postgres://localhost')).toThrow(/pool must be/);
+  expect(() => createPostgresOffsetStore('postgres://localhost')).toThrow(/pool: must be/);
   expect(() => createPostgresOffsetStore(pool, { table: 'é'.repeat(32) })).toThrow(/table: .*63 bytes/);
   expect(() => createPostgresOffsetStore(pool, { tabel: 'a' })).toThrow(/tabel/);
 });

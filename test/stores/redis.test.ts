@@ -73,6 +73,6 @@ test('a key of another type is an error, not missing state', async () => {
 });
 
 test('names a wrong client or option', () => {
-  expect(() => createRedisOffsetStore('redis://localhost')).toThrow(/client must be/);
+  expect(() => createRedisOffsetStore('redis://localhost')).toThrow(/client: must be/);
   expect(() => createRedisOffsetStore(createClient(), { prefx: 'a' })).toThrow(/prefx/);
 });
