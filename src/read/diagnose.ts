@@ -1,5 +1,6 @@
 import { RssSourceError } from '../errors.js';
 import { withoutSecrets } from '../secrets.js';
+import { LIMITS } from './limits.js';
 import { absolute } from './links.js';
 import { cutOff, notAFeed, quote } from './refusals.js';
 import { partOf, type Source, stringAt } from './source.js';
@@ -7,7 +8,7 @@ import { attributesOf, Tags } from './xml/tags.js';
 import { decodeText } from './xml/text.js';
 
 /** Pages inline their styles and scripts above the links that matter. */
-const EXAMINED_BYTES = 512 * 1024;
+const EXAMINED_BYTES = LIMITS.prologBytes;
 const FEED_TYPES = /^application\/(?:(?:rss|atom|rdf)\+xml|feed\+json)/i;
 const HTML_TAGS = /^(?:html|head|body|title|meta|script|form|div|p|h1|br|b|a|pre|center|table)$/;
 
@@ -45,10 +46,8 @@ function examine(source: Source, baseUrl: string): Page {
 /** Says what a body with no feed in it is instead. */
 export function diagnose(whole: Source, baseUrl: string): RssSourceError {
   const source = partOf(whole, { start: 0, end: EXAMINED_BYTES });
-  const start = stringAt(source, 0, 2048).trim();
-  if (!start && whole.text.length <= EXAMINED_BYTES && !stringAt(source, 0, EXAMINED_BYTES).trim()) {
-    return new RssSourceError('parse', 'The body is empty: the server sent no feed');
-  }
+  const start = source.bytes.toString().trim().slice(0, 2048);
+  if (!start) return new RssSourceError('parse', 'The body is empty: the server sent no feed');
   if (/[\0\ufffd].*[\0\ufffd].*\0/s.test(start.slice(0, 200))) {
     return notAFeed('binary data', 'If it is text in UTF-16, set the "encoding" option; UTF-32 is not supported');
   }

@@ -1,9 +1,8 @@
-import type { ItemSpan } from './outline.js';
 import { type Source, type Span, stringAt } from './source.js';
 import type { ItemMarkup } from './types.js';
 
 /** The XML of a document's items and of what surrounds them, decoded only for whoever asks. */
-export function markupIn(source: Source, root: Span, items: ItemSpan[]): (item: Span) => ItemMarkup {
+export function markupIn(source: Source, root: Span, items: Span[]): (item: Span) => ItemMarkup {
   let head: string | undefined;
   const headOf = () => {
     head ??= [...items, { start: root.end }]

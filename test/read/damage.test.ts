@@ -15,6 +15,7 @@ test.each([
   ['a comment that quotes a feed', `<!-- <feed> -->${feed}`],
   ['a cache stamp and more', `${feed}\n<!-- cached --><script>a<b</script>\0`],
   ['a warning above JSON', `<b>Notice</b>: x<br />\n${json([{ title: 'a' }])}\n<!-- cached -->`],
+  ['JSON from a template', json([0]).replace('[0]', '[{"title":"a\n","size":NaN,"tags":["b",],},]')],
   ['empty items', rss(`<item/><item> </item>${titled('a')}`)],
   ['an item in a comment', rss(`<!-- ${titled('x')} -->${titled('a')}`)],
   ['a channel that is never closed', feed.replace('</channel>', '')],

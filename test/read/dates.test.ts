@@ -193,6 +193,7 @@ test('the short cut for standard dates agrees with the general reading', async (
     fc.property(seconds, offsets, (time, offset) => {
       const [mail, iso] = [new Date(time).toUTCString(), new Date(time + 7).toISOString()];
       expect(readStandardDate(mail)).toBe(time);
+      expect(formatTime(time)).toBe(iso.replace('.007', ''));
       for (const text of [mail, iso, mail.replace('GMT', offset), iso.replace('Z', offset)]) {
         expect(readLooseDate(text, english)).toBe(readStandardDate(text));
       }

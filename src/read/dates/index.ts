@@ -38,8 +38,21 @@ export function* readDate(text: string, language?: string): Steps<Reading> {
   return reading;
 }
 
+const twoDigits = (value: number) => (value < 10 ? `0${value}` : String(value));
+
 /** `2019-03-08T19:59:11Z`, with a fraction only if there is one. */
 export function formatTime(time: number): string {
-  const text = new Date(time).toISOString();
-  return time % 1000 === 0 ? `${text.slice(0, -5)}Z` : text;
+  const date = new Date(time);
+  if (time % 1000 !== 0) return date.toISOString();
+  const day = `${date.getUTCFullYear()}-${twoDigits(date.getUTCMonth() + 1)}-${twoDigits(date.getUTCDate())}`;
+  return [
+    day,
+    'T',
+    twoDigits(date.getUTCHours()),
+    ':',
+    twoDigits(date.getUTCMinutes()),
+    ':',
+    twoDigits(date.getUTCSeconds()),
+    'Z',
+  ].join('');
 }

@@ -23,6 +23,22 @@ function writtenId({ text }: Source): string | undefined {
   return span && Buffer.from(text.slice(span.start, span.end)).toString();
 }
 
+function parsed(text: string): Record<string, unknown> | undefined {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Undoes what templates and Python get wrong: a line break in a string, a comma at the end of a list, `NaN`. */
+function mended(text: string): string {
+  return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|,(?=\s*[\]}])|NaN|-?Infinity/gs, (token) => {
+    if (!token.startsWith('"')) return token === ',' ? '' : 'null';
+    return token.replace(/\p{Cc}/gu, (control) => JSON.stringify(control).slice(1, -1));
+  });
+}
+
 function checkDepth(value: unknown, depth: number): void {
   if (typeof value !== 'object' || value === null) return;
   if (depth > LIMITS.depth) throw pastLimit('levels of nesting', LIMITS.depth);
@@ -31,12 +47,9 @@ function checkDepth(value: unknown, depth: number): void {
 
 export function draftOf(source: Source, { baseUrl: base, namespaces }: ReadOptions): Draft {
   if (!source.text.startsWith('{')) return flawed('The item is not a JSON object');
-  let json: Record<string, unknown>;
-  try {
-    json = JSON.parse(source.bytes.toString());
-  } catch {
-    return flawed('The item is not valid JSON');
-  }
+  const text = source.bytes.toString();
+  const json = parsed(text) ?? parsed(mended(text));
+  if (!json) return flawed('The item is not valid JSON');
   checkDepth(json, 1);
   const item = readMembers({ items: [json] }).items?.[0] ?? {};
   const reference = (href: string | undefined) => (href ? { href, base } : undefined);

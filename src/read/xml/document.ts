@@ -1,35 +1,26 @@
-import { LIMITS, pastLimit } from '../limits.js';
 import { markupIn } from '../markup.js';
 import { type Hash, hashContext } from '../memo.js';
-import type { ItemContext, ItemSpan, Outline } from '../outline.js';
+import type { ItemContext, Outline } from '../outline.js';
 import type { Source } from '../source.js';
 import type { Steps } from '../steps.js';
 import type { ReadOptions } from '../types.js';
 import { readChannel } from './channel.js';
-import { type Dialect, Element } from './element.js';
+import type { Dialect, Element } from './element.js';
 import { expandEntities, readEntities } from './entities.js';
 import { draftOf } from './item.js';
 import { namespacesOf } from './namespaces.js';
 import { parseItem } from './parse-item.js';
 import type { Root } from './prolog.js';
-import { Scanner } from './scanner.js';
-import { customaryPrefix, type Scope } from './scope.js';
+import type { Scope } from './scope.js';
+import { findStructure } from './structure.js';
 import { localName } from './tags.js';
 import { decodeText } from './text.js';
-import { nodeAt, TreeBuilder } from './tree.js';
 
-/** An element outside the items that has yet to be closed. */
-interface Ancestor {
-  element: Element;
-  context: ItemContext;
-  itemsBefore: number;
-}
-
-const BLANK_ITEM = /^\s*(?:<\/[^<>]*>)?$/;
-
-function itemContext(scope: Scope, outerSeed: Hash, dialect: Dialect, options: ReadOptions): ItemContext {
-  return {
-    seed: hashContext([scope.base, ...scope.declared], outerSeed),
+/** Gives the one context of all items in a scope. */
+function contexts(dialect: Dialect, documentSeed: Hash, options: ReadOptions): (scope: Scope) => ItemContext {
+  const known = new Map<Scope, ItemContext>();
+  const create = (scope: Scope): ItemContext => ({
+    seed: hashContext([scope.base, ...scope.declared], scope.parent ? contextOf(scope.parent).seed : documentSeed),
     read(source) {
       const { element, flaw } = parseItem(source, scope, dialect);
       const draft = draftOf(element);
@@ -37,65 +28,19 @@ function itemContext(scope: Scope, outerSeed: Hash, dialect: Dialect, options: R
       if (options.namespaces) draft.namespaces = namespacesOf(source, element, dialect);
       return draft;
     },
-  };
+  });
+  function contextOf(scope: Scope): ItemContext {
+    if (!known.has(scope)) known.set(scope, create(scope));
+    return known.get(scope) as ItemContext;
+  }
+  return contextOf;
 }
 
-/** Finds the items, and builds the elements around them. Returns the root element. */
-function* scan(
-  source: Source,
-  root: Root,
-  top: Scope,
-  seed: Hash,
-  dialect: Dialect,
-  options: ReadOptions,
-): Steps<{ feed: Element; items: ItemSpan[]; end: number }> {
-  const scanner = new Scanner(source.text, root);
-  const { tags } = scanner;
-  const tree = new TreeBuilder();
-  const ancestors: Ancestor[] = [];
-  const items: ItemSpan[] = [];
-  // The items inside an extension's element are its own, unless the feed has no others.
-  const foreign: ItemSpan[] = [];
-  const isItem = (tag: string, scope: Scope) => {
-    if (tag === 'item' || tag === 'entry') return true;
-    if (localName(tag) !== (root.type === 'atom' ? 'entry' : 'item')) return false;
-    return !new Element(source, nodeAt(tags, tag), scope, dialect).name.includes(':');
-  };
-
-  for (;;) {
-    const token = scanner.next();
-    if (scanner.due) yield;
-    if ((token !== 'open' && token !== 'close') || !tags.finish()) continue;
-    const tag = tags.name();
-    const parent = ancestors.at(-1);
-    if (token === 'close') {
-      if (!tree.close(tags, tag)) continue;
-      const [closed] = ancestors.splice(tree.depth) as [Ancestor];
-      if (tree.depth === 0) return { feed: closed.element, items: items.length > 0 ? items : foreign, end: tags.end };
-
-      if (closed.element.node.tag.includes(':') && closed.element.name.includes(':')) {
-        for (const item of items.splice(closed.itemsBefore)) foreign.push(item);
-      }
-    } else if (parent && isItem(tag, parent.element.scope)) {
-      const { start, end: contentStart } = tags;
-      tree.endText(start);
-      if (tags.selfClosing) continue;
-      yield* scanner.passItem(tag);
-      if (BLANK_ITEM.test(source.text.slice(contentStart, tags.end))) continue;
-      if (items.push({ start, end: tags.end, context: parent.context }) + foreign.length > LIMITS.items)
-        throw pastLimit('items', LIMITS.items);
-    } else {
-      const node = tree.open(tags, tag);
-      if (parent && tree.depth === ancestors.length) continue;
-      const element = new Element(source, node, parent?.element.scope ?? top, dialect);
-      if (!parent && node.closed) return { feed: element, items, end: tags.end };
-      const context =
-        parent?.element.scope === element.scope
-          ? parent.context
-          : itemContext(element.scope, parent?.context.seed ?? seed, dialect, options);
-      ancestors.push({ element, context, itemsBefore: items.length });
-    }
-  }
+function isAtom({ scope, children }: Element): boolean {
+  return (
+    [...scope.declared.values()].some(({ customary }) => customary === 'atom') ||
+    children.some(({ name }) => name === 'title')
+  );
 }
 
 /** The outline of an RSS or Atom document; nothing if its root only has the name of one. */
@@ -103,20 +48,21 @@ export function* outlineXml(source: Source, root: Root, options: ReadOptions): S
   const entities = yield* readEntities(source, root.start);
   const expand = (text: string) => expandEntities(text, entities);
   const dialect: Dialect = { type: root.type, expand, decode: (text) => decodeText(expand(text)) };
-  const top: Scope = { declared: new Map(), base: options.baseUrl };
-  const seed = hashContext([root.type, options.namespaces, ...entities]);
-  const { feed, items, end } = yield* scan(source, root, top, seed, dialect, options);
+  const { feed, items, end } = yield* findStructure(
+    source,
+    root,
+    { declared: new Map(), base: options.baseUrl },
+    dialect,
+  );
 
   const channel = feed.children.find(({ node }) => localName(node.tag) === 'channel');
-  const isAtom = () =>
-    [...feed.scope.declared.values()].some((uri) => customaryPrefix(uri) === 'atom') ||
-    feed.children.some(({ name }) => name === 'title');
-  if (items.length === 0 && !(root.type === 'atom' ? isAtom() : channel)) return undefined;
-  // The elements of a channel that is never closed count as the root's.
+  if (items.length === 0 && !(root.type === 'atom' ? isAtom(feed) : channel)) return undefined;
+  const contextOf = contexts(dialect, hashContext([root.type, options.namespaces, ...entities]), options);
   return {
     type: root.type,
+    // The elements of a channel that is never closed count as the root's.
     ...readChannel(channel?.node.closed ? channel : feed),
-    items,
+    items: items.map(({ start, end, scope }) => ({ start, end, context: contextOf(scope) })),
     markupOf: markupIn(source, { start: root.start, end }, items),
   };
 }

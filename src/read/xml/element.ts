@@ -1,6 +1,6 @@
 import type { Reference } from '../links.js';
 import { type Source, stringAt } from '../source.js';
-import { customaryPrefix, enterScope, type Scope, uriOf } from './scope.js';
+import { enterScope, namespaceOf, type Scope } from './scope.js';
 import { attributesOf } from './tags.js';
 import { type Decode, textOf, xhtmlOf } from './text.js';
 import type { Node } from './tree.js';
@@ -94,13 +94,13 @@ export class Element {
     if (colon >= 0) {
       // An undeclared prefix, or one with a mistyped URI, is taken at its word.
       const written = tag.slice(0, colon);
-      const prefix = customaryPrefix(uriOf(this.scope, written)) ?? written;
+      const prefix = namespaceOf(this.scope, written)?.customary ?? written;
       return this.#qualify(prefix, tag.slice(colon + 1));
     }
     // Feeds put their own elements in all sorts of default namespaces, so only a change of it means anything.
-    const uri = this.scope === outer ? undefined : this.scope.declared.get('');
-    if (!uri || uri === uriOf(outer, '')) return tag;
-    const prefix = customaryPrefix(uri) ?? 'other';
+    const own = this.scope === outer ? undefined : this.scope.declared.get('');
+    if (!own?.uri || own.uri === namespaceOf(outer, '')?.uri) return tag;
+    const prefix = own.customary ?? 'other';
     return prefix === 'xhtml' && tag !== 'body' ? tag : this.#qualify(prefix, tag);
   }
 

@@ -2,7 +2,10 @@ import { escapeAttribute } from 'entities/escape';
 import { parseAtomFeed, parseRssFeed } from 'feedsmith';
 import type { Source } from '../source.js';
 import type { Dialect, Element } from './element.js';
-import { uriOf } from './scope.js';
+import { namespaceOf } from './scope.js';
+
+/** feedsmith knows none that is longer, and each is copied for every item. */
+const LONGEST_URI = 200;
 
 /** The keys of a feedsmith item that belong to the format itself. */
 const OWN_KEYS = new Set([
@@ -19,8 +22,8 @@ export function namespacesOf(source: Source, item: Element, dialect: Dialect): R
   if (prefixes.size === 0 && !xml.includes('xmlns')) return undefined;
   const declarations = [...prefixes]
     .map((prefix) => {
-      const uri = uriOf(item.scope, prefix.toLowerCase());
-      return uri ? ` xmlns:${prefix}="${escapeAttribute(uri)}"` : '';
+      const uri = namespaceOf(item.scope, prefix.toLowerCase())?.uri;
+      return uri && uri.length <= LONGEST_URI ? ` xmlns:${prefix}="${escapeAttribute(uri)}"` : '';
     })
     .join('');
 

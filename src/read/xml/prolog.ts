@@ -39,7 +39,7 @@ export function findRoot({ text }: Source): Root | undefined {
     // A web page may quote a feed; an error page printed above a feed does not go on below it.
     return !inPage || endsWithRoot(text, tag) ? { start: tags.start, tag, type } : undefined;
   }
-  if (!sawTag && text.length > LIMITS.prologBytes && /^(?:\xef\xbb\xbf)?\s*</.test(tags.text)) {
+  if (!sawTag && text.length > LIMITS.prologBytes && /^(?:\xef\xbb\xbf)?\s*(?:<|$)/.test(tags.text)) {
     throw pastLimit('bytes above the root element', LIMITS.prologBytes);
   }
   return undefined;

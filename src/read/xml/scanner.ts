@@ -2,7 +2,7 @@ import { LIMITS, pastLimit } from '../limits.js';
 import { cutOff } from '../refusals.js';
 import type { Steps } from '../steps.js';
 import { endsWithRoot, type Root } from './prolog.js';
-import { Tags, type Token } from './tags.js';
+import { initialOf, Tags, type Token } from './tags.js';
 
 const TOKENS_A_STEP = 1024;
 const LONGEST_START_TAG = 200;
@@ -29,9 +29,9 @@ export class Scanner {
   }
 
   /** The next token of a root element that has yet to end. */
-  next(): Token {
+  next(initial?: number, otherInitial?: number): Token {
     this.#tokens++;
-    const token = this.tags.next();
+    const token = this.tags.next(initial, otherInitial);
     if (token === 'unended') this.#endsWithRoot ??= endsWithRoot(this.tags.text, this.#root.tag);
     if (token === 'end' || (token === 'unended' && !this.#endsWithRoot)) throw endsEarly();
     return token;
@@ -45,7 +45,7 @@ export class Scanner {
     const open = [start];
     let nestedRoots = 0;
     while (open.length > 0) {
-      const token = this.next();
+      const token = this.next(initialOf(tag), initialOf(this.#root.tag));
       if (this.due) yield;
       if (token === 'cdata' || token === 'aside') {
         if (this.#runsAway(token, endTag)) tags.end = tags.start + 2;

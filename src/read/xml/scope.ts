@@ -1,11 +1,17 @@
 import { LIMITS, pastLimit } from '../limits.js';
 import { absolute } from '../links.js';
 
+export interface Namespace {
+  uri: string;
+  /** The prefix that it usually has, if a field comes from it. */
+  customary?: string;
+}
+
 /** The namespaces and base URL in force at an element. */
 export interface Scope {
   parent?: Scope;
-  /** URIs by prefix, of this element alone; the default namespace is `''`. */
-  declared: ReadonlyMap<string, string>;
+  /** By prefix, of this element alone; the default namespace is `''`. */
+  declared: ReadonlyMap<string, Namespace>;
   base: string;
 }
 
@@ -33,28 +39,24 @@ const PREFIXES = new Map([
   ['rssboard.org/media-rss', 'media'],
   ['itunes.com/dtds/podcast-1.0.dtd', 'itunes'],
 ]);
-const LONGEST_KNOWN_URI = 80;
 
 /** Publishers vary the scheme, the case and the last character of a namespace's URI. */
 const uriKey = (uri: string) => uri.toLowerCase().replace(/^https?:\/\/(?:www\.)?|[/#]$/g, '');
 
-export function customaryPrefix(uri: string | undefined): string | undefined {
-  return uri && uri.length <= LONGEST_KNOWN_URI ? PREFIXES.get(uriKey(uri)) : undefined;
-}
-
-export function uriOf(scope: Scope | undefined, prefix: string): string | undefined {
+export function namespaceOf(scope: Scope | undefined, prefix: string): Namespace | undefined {
   for (let at = scope; at; at = at.parent) {
-    const uri = at.declared.get(prefix);
-    if (uri !== undefined) return uri;
+    const namespace = at.declared.get(prefix);
+    if (namespace) return namespace;
   }
   return undefined;
 }
 
 /** The scope inside an element with these attributes: the parent's own, if they change nothing. */
 export function enterScope(parent: Scope, attributes: ReadonlyMap<string, string>): Scope {
-  const declared = new Map<string, string>();
+  const declared = new Map<string, Namespace>();
   for (const [name, value] of attributes) {
-    if (name === 'xmlns' || name.startsWith('xmlns:')) declared.set(name.slice('xmlns:'.length), value);
+    if (name === 'xmlns' || name.startsWith('xmlns:'))
+      declared.set(name.slice('xmlns:'.length), { uri: value, customary: PREFIXES.get(uriKey(value)) });
   }
   const href = attributes.get('xml:base');
   if (!href) return declared.size > 0 ? { parent, declared, base: parent.base } : parent;

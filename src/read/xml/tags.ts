@@ -14,10 +14,14 @@ const GREATER = 0x3e;
 const QUESTION = 0x3f;
 const SPACE = 0x20;
 
+/** Keeps one call short, so that the caller can pause. */
+const PASSES_A_CALL = 32;
+
 const INSTRUCTION = /<\?[\w.-]+[\s?]/y;
 const ATTRIBUTE = /([^\s=/"']+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S*)))?/g;
 
 const startsName = (code: number) => ((code | 0x20) >= 0x61 && (code | 0x20) <= 0x7a) || code === 0x5f || code > 0x7f;
+export const initialOf = (name: string): number => name.charCodeAt(0) | 0x20;
 const continuesName = (code: number) => code > SPACE && code !== GREATER && code !== SLASH && code !== LESS;
 
 /** A cursor over markup that allocates nothing. A `<` that starts no markup is text. */
@@ -37,8 +41,10 @@ export class Tags {
     this.end = from;
   }
 
-  next(): Token {
+  /** Given the initials of the two names that matter, most tags with other names are passed over unread. */
+  next(initial = 0, otherInitial = 0): Token {
     const { text } = this;
+    let passes = initial === 0 ? 0 : PASSES_A_CALL;
     for (let at = text.indexOf('<', this.end); at >= 0; at = text.indexOf('<', at + 1)) {
       this.start = at;
       const second = text.charCodeAt(at + 1);
@@ -50,7 +56,9 @@ export class Tags {
         if (INSTRUCTION.test(text)) return this.#section('aside', 2, '?>');
       } else {
         let end = second === SLASH ? at + 2 : at + 1;
-        if (!startsName(text.charCodeAt(end))) continue;
+        const first = text.charCodeAt(end);
+        if ((first | 0x20) !== initial && (first | 0x20) !== otherInitial && passes-- > 0) continue;
+        if (!startsName(first)) continue;
         this.nameStart = end;
         while (continuesName(text.charCodeAt(end))) end++;
         this.nameEnd = this.end = end;
@@ -89,7 +97,7 @@ export class Tags {
   is(name: string): boolean {
     return (
       this.nameEnd - this.nameStart === name.length &&
-      (this.text.charCodeAt(this.nameStart) | 0x20) === (name.charCodeAt(0) | 0x20) &&
+      (this.text.charCodeAt(this.nameStart) | 0x20) === initialOf(name) &&
       this.name() === name
     );
   }

@@ -28,7 +28,7 @@ export class TreeBuilder {
   /** The elements that have no parent yet, in document order. */
   readonly nodes: Node[] = [];
   readonly #open: number[] = [];
-  readonly #openByTag = new Map<string, number>();
+
   #latest: Node | undefined;
   #count = 0;
 
@@ -38,13 +38,13 @@ export class TreeBuilder {
   }
 
   open(tags: Tags, tag: string): Node {
-    if (++this.#count > LIMITS.elements) throw pastLimit('elements', LIMITS.elements);
+    this.#countElement();
     this.endText(tags.start);
     const node = nodeAt(tags, tag);
     this.nodes.push(node);
     if (node.closed || (tag.length <= 5 && VOID_HTML.test(tag))) return node;
     if (this.#open.push(this.nodes.length - 1) > LIMITS.depth) throw pastLimit('levels of nesting', LIMITS.depth);
-    this.#openByTag.set(tag, (this.#openByTag.get(tag) ?? 0) + 1);
+
     this.#latest = node;
     return node;
   }
@@ -52,16 +52,17 @@ export class TreeBuilder {
   /** Returns the element that the tag closes. */
   close(tags: Tags, tag: string): Node | undefined {
     this.endText(tags.start);
-    while (this.#openByTag.get(tag)) {
-      const index = this.#open.pop() as number;
+    for (let depth = this.#open.length - 1; depth >= 0; depth--) {
+      const index = this.#open[depth] as number;
       const node = this.nodes[index] as Node;
-      this.#openByTag.set(node.tag, (this.#openByTag.get(node.tag) as number) - 1);
       if (node.tag !== tag) continue;
+      while (this.#open.length > depth) this.#open.pop();
       node.end = tags.start;
       node.closed = true;
       if (this.nodes.length > index + 1) node.children = this.nodes.splice(index + 1);
       return node;
     }
+    this.#countElement();
     return undefined;
   }
 
@@ -69,5 +70,9 @@ export class TreeBuilder {
   endText(at: number): void {
     if (this.#latest) this.#latest.end = at;
     this.#latest = undefined;
+  }
+
+  #countElement(): void {
+    if (++this.#count > LIMITS.elements) throw pastLimit('elements', LIMITS.elements);
   }
 }
