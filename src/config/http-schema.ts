@@ -92,11 +92,18 @@ const proxyObject = z
   })
   .refine(socksCanLogIn, { path: ['auth'], error: "must be of type 'basic' for a SOCKS proxy" });
 
-const headers = z.record(z.string(), z.string().refine(isHeaderValue, UNSENDABLE)).superRefine((values, context) => {
-  for (const header of Object.keys(values)) {
+function headerFault(name: string, value: unknown): string | undefined {
+  if (OWN_HEADERS.test(name)) return 'is set by the source';
+  if (typeof value !== 'string') return 'must be a string';
+  return isHeaderValue(value) ? undefined : UNSENDABLE;
+}
+
+const headers = z.record(z.string(), z.custom<string>()).superRefine((values, context) => {
+  for (const [name, value] of Object.entries(values)) {
+    const message = headerFault(name, value);
     // A wrong name may be a whole header line, secret and all, so it is not repeated.
-    if (!isHeaderName(header)) context.addIssue({ code: 'custom', message: 'has a name that is not a header name' });
-    if (OWN_HEADERS.test(header)) context.addIssue({ code: 'custom', path: [header], message: 'is set by the source' });
+    if (!isHeaderName(name)) context.addIssue({ code: 'custom', message: 'has a name that is not a header name' });
+    else if (message) context.addIssue({ code: 'custom', path: [name], message });
   }
 });
 

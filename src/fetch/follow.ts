@@ -5,7 +5,7 @@ import type { Answer } from './exchange.js';
 import { statusFailure, statusLine } from './failure.js';
 import type { Job } from './job.js';
 import { opinionOf } from './network.js';
-import { lastOf, locationOf, maxAgeMs, promoted, usableValidators } from './reply-headers.js';
+import { contentTypeOf, lastOf, locationOf, maxAgeMs, promoted, usableValidators } from './reply-headers.js';
 import { requestHeaders } from './request-headers.js';
 import { routeTo } from './route.js';
 import type { FetchReply, FetchRequest, Validators } from './types.js';
@@ -37,17 +37,16 @@ function describe(job: Job, url: URL, { body, headers }: Answer, sent: Validator
   const { http } = job.feed;
   const redact = (text: string) => job.redact(text);
   return {
-    body,
+    body: body && job.scrub(body),
     servedUrl: url.href,
     viaPublicAddress: viaPublic,
-    contentType: lastOf(headers, 'content-type'),
+    contentType: contentTypeOf(headers),
     // Those of a 304 could describe a document that we have not read.
     validators: body
       ? usableValidators({ etag: lastOf(headers, 'etag'), lastModified: lastOf(headers, 'last-modified') }, http)
       : sent,
     maxAgeMs: maxAgeMs(headers),
     promoted: body && http.promoteHeaders ? promoted(headers, http.promoteHeaders, redact) : undefined,
-    redact: job.hasOwnSecrets ? redact : undefined,
   };
 }
 

@@ -1,12 +1,15 @@
-import { headerSecrets, httpSecrets, urlSecrets } from '../config/http.js';
+import { httpSecrets, urlSecrets } from '../config/http.js';
 import type { Log } from '../log.js';
-import { createRedact, type Redact } from '../secrets.js';
+import { createRedact, REDACTED, type Redact } from '../secrets.js';
 import type { IdleConnections } from './connection.js';
 import { Deadline } from './deadline.js';
 import type { Network } from './network.js';
 import type { ProxyChooser } from './proxy/choose.js';
 import type { TlsClient } from './tls.js';
 import type { FetchFeed } from './types.js';
+
+/** An article may well hold a password that is a word, the name of a signing scheme, or a URL that was signed. */
+const UNLIKE_PROSE = /^(?!\/|https?:)(?:(?=.*\d)(?=.*[a-z])\S{12,}|\S{24,})$/i;
 
 /** What all fetches of one source share. */
 export interface Shared {
@@ -23,6 +26,7 @@ export class Job {
   /** The feed's own URL. */
   readonly home: URL;
   readonly #secrets: string[] = [];
+  readonly #sent: string[] = [];
   #redact: Redact | undefined;
 
   constructor(
@@ -32,21 +36,24 @@ export class Job {
     this.home = new URL(feed.url);
   }
 
-  /** Whether secrets have come up that the feed's own `redact` cannot know. */
-  get hasOwnSecrets(): boolean {
-    return this.#secrets.length > 0;
-  }
-
   /** Notes secrets that came up on the way. */
   hide(secrets: readonly string[]): void {
     this.#secrets.push(...secrets);
     this.#redact = undefined;
   }
 
-  hideCredentials(headerValue: string): void {
-    // The rest of a Digest answer is the realm, the path and other plain words.
-    const digest = /^Digest .*\bresponse="(\w+)"/.exec(headerValue)?.[1];
-    this.hide(digest ? [headerValue, digest] : headerSecrets(headerValue));
+  /** Notes secrets that go out with a request, and so may come back in the document. */
+  hideSent(secrets: readonly string[]): void {
+    this.hide(secrets);
+    this.#sent.push(...secrets);
+  }
+
+  /** The document less any credentials that it echoes. Later stages never see those that a function or proxy gave. */
+  scrub(body: Buffer): Buffer {
+    const echoed = this.#sent.filter((secret) => UNLIKE_PROSE.test(secret) && body.includes(secret, 0, 'latin1'));
+    if (echoed.length === 0) return body;
+    const text = echoed.reduce((clean, secret) => clean.replaceAll(secret, REDACTED), body.toString('latin1'));
+    return Buffer.from(text, 'latin1');
   }
 
   redact(text: string): string {

@@ -22,6 +22,11 @@ export function lastOf(headers: ReplyHeaders, name: string): string | undefined 
   return (Array.isArray(value) ? value.at(-1) : value)?.replace(/(?<![ \t])[ \t]+$/, '');
 }
 
+/** The media type and its character set. Other parameters are free text that nothing needs. */
+export function contentTypeOf(headers: ReplyHeaders): string | undefined {
+  return lastOf(headers, 'content-type')?.replace(/;(?!\s*charset\s*=)(?:"[^"]*"|[^;])*/gi, '');
+}
+
 const canGoBack = (value: string | undefined): value is string =>
   !!value && value.length <= MAX_VALIDATOR_LENGTH && isHeaderValue(value);
 

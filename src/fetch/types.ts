@@ -27,7 +27,7 @@ export interface FetchRequest {
 }
 
 export interface FetchReply {
-  /** Unpacked; `undefined` for a 304. */
+  /** Unpacked, less any credentials that it echoes; `undefined` for a 304. */
   body: Buffer | undefined;
   /** Where the document was found after redirects, secrets included. */
   servedUrl: string;
@@ -41,8 +41,6 @@ export interface FetchReply {
   maxAgeMs?: number;
   /** The response headers named by `promoteHeaders`. */
   promoted?: Record<string, string>;
-  /** Set if secrets came up that the feed's own `redact` cannot know: use it on any message that quotes the reply. */
-  redact?: Redact;
 }
 
 export interface Fetcher {

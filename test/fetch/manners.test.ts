@@ -125,6 +125,18 @@ test.each([
   expect(maxAgeMs(headers)).toBe(expected);
 });
 
+test('the content type keeps its character set', async () => {
+  const server = await serve({ '/feed': { headers: { 'content-type': 'text/xml;a="1;2"; Charset="koi8-r"; b=3' } } });
+  expect((await fetcherWith().get(server.url())).contentType).toBe('text/xml; Charset="koi8-r"');
+});
+
+test('a document loses a token that it echoes, but no ordinary word', async () => {
+  const server = await serve({ '/feed': 'é a1b2c3d4e5f6g7 HMAC-SHA1 lighthouse https://feeds.test/2019/' });
+  const auth = () =>
+    'OAuth method="HMAC-SHA1", user="lighthouse", realm="https://feeds.test/2019/", signature="a1b2c3d4e5f6g7"';
+  expect(await fetcherWith().text(server.url(), { auth })).toBe('é *** HMAC-SHA1 lighthouse https://feeds.test/2019/');
+});
+
 test('chosen headers are promoted under the names given, less any secret', async () => {
   const headers = { 'x-build': ['1', '2'], 'x-echo': 'you sent abcdef', 'set-cookie': 'a=b' };
   const server = await serve({ '/feed': { headers, body: 'ok' } });

@@ -12,6 +12,7 @@ test.each([
   [{ headers: { 'x-a': 'hunter2\r\nx-b: 1' } }, 'headers.x-a', 'line break'],
   [{ headers: { 'Authorization: hunter2': '' } }, 'headers', 'not a header name'],
   [{ headers: { 'If-None-Match': 'hunter2' } }, 'headers.If-None-Match', 'set by the source'],
+  [{ headers: { 'x-a': undefined } }, 'headers.x-a', 'string'],
   [{ auth: 'hunter2' }, 'auth', 'a function or false'],
   [{ auth: { type: 'hunter2' } }, 'auth.type', 'digest'],
   [{ auth: { type: 'ntlm', username: 'u' } }, 'auth.password', 'string'],

@@ -1,4 +1,4 @@
-import { basicToken, type HttpAuth } from '../../config/http.js';
+import { basicToken, type HttpAuth, headerSecrets } from '../../config/http.js';
 import { identityOf } from '../identity.js';
 import type { Job } from '../job.js';
 import { customLogin } from './custom.js';
@@ -29,9 +29,13 @@ function loginFor(auth: HttpAuth, request: LoginRequest): Login {
 
 /** Who a connection belongs to, for the schemes that may log in a connection and not just a request; else `''`. */
 export function ownerOf(auth: HttpAuth | undefined): string {
-  return auth && (typeof auth === 'function' || auth.type === 'ntlm' || auth.type === 'negotiate')
-    ? identityOf(auth)
-    : '';
+  return typeof auth === 'object' && (auth.type === 'ntlm' || auth.type === 'negotiate') ? identityOf(auth) : '';
+}
+
+function secretsIn(credentials: string): string[] {
+  // The rest of a Digest answer is the realm, the path and other plain words.
+  const digest = /^Digest .*\bresponse="(\w+)"/.exec(credentials)?.[1];
+  return digest ? [credentials, digest] : headerSecrets(credentials);
 }
 
 /** A login under way. */
@@ -67,7 +71,7 @@ export class Credentials {
   /** The header's value for one request. */
   take(): string | undefined {
     const value = typeof this.#offer === 'function' ? this.#offer() : this.#offer;
-    if (value) this.#job.hideCredentials(value);
+    if (value) this.#job.hideSent(secretsIn(value));
     return value;
   }
 }
