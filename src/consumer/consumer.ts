@@ -1,0 +1,109 @@
+import { EventEmitter } from 'eventemitter3';
+import { RssSourceError } from '../errors.js';
+import { kafkaError } from '../kafka/client.js';
+import { createLog } from '../log.js';
+import { type ConsumerSettings, resolveConsumerConfig } from './config.js';
+import type { RssConsumerConfig } from './options.js';
+import type { Report } from './ports.js';
+import { createReport } from './report.js';
+import { Session } from './session.js';
+import type { ConsumerStatus, RssConsumer, RssConsumerEvents, TopicPartition } from './types.js';
+
+const stopped = () => new RssSourceError('stopped', 'This consumer has been stopped. Create a new one.');
+
+class Consumer extends EventEmitter<RssConsumerEvents> implements RssConsumer {
+  readonly #settings: ConsumerSettings;
+  readonly #report: Report;
+  readonly #session: Session;
+  readonly #abort = new AbortController();
+  #starting: Promise<void> | undefined;
+  #stopping: Promise<void> | undefined;
+  #started = false;
+
+  constructor(settings: ConsumerSettings) {
+    super();
+    const log = createLog(settings.logger);
+    this.#settings = settings;
+    this.#report = createReport(this, log, settings.deadLetterTopic);
+    this.#session = new Session({ kafka: settings.kafka, log, code: 'consumer' }, settings, this.#report);
+  }
+
+  start(): Promise<void> {
+    if (this.#stopping) return Promise.reject(stopped());
+    this.#starting ??= this.#open();
+    return this.#starting;
+  }
+
+  stop(): Promise<void> {
+    this.#abort.abort();
+    this.#stopping ??= this.#close();
+    return this.#stopping;
+  }
+
+  pause(partition?: TopicPartition): void {
+    this.#session.dispatcher.setPaused(true, this.#checked(partition));
+  }
+
+  resume(partition?: TopicPartition): void {
+    this.#session.dispatcher.setPaused(false, this.#checked(partition));
+  }
+
+  status(): ConsumerStatus {
+    const { dispatcher, reachable } = this.#session;
+    const up = this.#started && !this.#stopping && reachable && dispatcher.member;
+    const troubled = dispatcher.lanes.some(
+      ({ trouble, call, awaited }) => trouble || call?.overdueSince !== undefined || awaited?.reported,
+    );
+    const health = up ? (troubled ? 'degraded' : 'up') : 'down';
+    return { groupId: this.#settings.groupId, health, partitions: dispatcher.status() };
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.stop();
+  }
+
+  #checked(given?: TopicPartition): TopicPartition | undefined {
+    const { topics } = this.#settings;
+    if (given === undefined || (topics.includes(given?.topic) && Number.isInteger(given.partition))) return given;
+    throw new RssSourceError('config', `Expected { topic, partition }, with a topic among ${topics.join(', ')}.`);
+  }
+
+  async #open(): Promise<void> {
+    try {
+      await this.#session.open(this.#abort.signal, (error) => void this.#fail(error));
+    } catch (error) {
+      this.#starting = undefined;
+      throw kafkaError(this.#settings.kafka, 'consumer', 'start the consumer', error);
+    }
+    if (this.#abort.signal.aborted) throw stopped();
+    this.#started = true;
+  }
+
+  async #close(): Promise<void> {
+    await Promise.allSettled([this.#starting]);
+    await this.#session.close();
+    this.#report('stopped');
+  }
+
+  async #fail(cause: unknown): Promise<void> {
+    if (this.#stopping) return;
+    const error = kafkaError(this.#settings.kafka, 'consumer', 'go on consuming', cause);
+    await this.stop();
+    const unheard = this.listenerCount('error') === 0;
+    this.#report('error', error);
+    // As Node's own emitters do; eventemitter3 would drop it.
+    if (unheard) {
+      process.nextTick(() => {
+        throw error;
+      });
+    }
+  }
+}
+
+/**
+ * Creates a consumer, which does nothing until `start()`. Delivery is at least once: no offset is committed past a
+ * record that is not yet handled. Throws a `config` error that names each wrong option.
+ */
+export function createRssConsumer(config: RssConsumerConfig): RssConsumer {
+  return new Consumer(resolveConsumerConfig(config));
+}

@@ -1,0 +1,210 @@
+import type { KafkaConsumer, LibrdKafkaError, Message } from '@confluentinc/kafka-javascript';
+import { RssSourceError } from '../errors.js';
+import { type ClientLogLine, CODES, hasCode, kafkaError } from '../kafka/client.js';
+import { CALL_MS, type Connection, type Context, openConsumer, reach, stopped } from '../kafka/connection.js';
+import type { ConsumerSettings } from './config.js';
+import { isIncremental, memberProperties } from './properties.js';
+import { type RawRecord, rawRecordOf } from './raw-record.js';
+import type { PartitionOffset, TopicPartition } from './types.js';
+
+const MAX_POLL_EXCEEDED = -147;
+const LOG_LAG_MS = 100;
+const CHECK_MS = 15_000;
+
+/** What a member hears from its group. */
+export interface GroupListener {
+  assigned(partitions: TopicPartition[]): void;
+  /** The partitions stay ours until it resolves, unless they are `lost`. */
+  revoked(partitions: TopicPartition[], lost: boolean): Promise<void>;
+  trouble(error: RssSourceError): void;
+  fatal(error: RssSourceError): void;
+}
+
+/** With the methods that the addon has and its declarations lack. */
+type GroupClient = KafkaConsumer &
+  Record<'incrementalAssign' | 'incrementalUnassign', (partitions: TopicPartition[]) => void> & {
+    assignmentLost(): boolean;
+  };
+
+const plain = ({ topic, partition }: TopicPartition) => ({ topic, partition });
+
+/** One member of a consumer group. The client hears of rebalances and commits only while `read` is being called. */
+export class Member {
+  readonly #context: Context;
+  readonly #settings: ConsumerSettings;
+  readonly #listener: GroupListener;
+  #connection!: Connection<GroupClient>;
+  #reading: Promise<unknown> = Promise.resolve();
+  #answer: ((error: unknown) => void) | undefined;
+  /** Ends the rebalance under way, which the client waits for even to close. */
+  #endRebalance: (() => void) | undefined;
+  #checks: NodeJS.Timeout | undefined;
+  #checking = false;
+  #reachable = true;
+
+  private constructor(context: Context, settings: ConsumerSettings, listener: GroupListener) {
+    this.#context = context;
+    this.#settings = settings;
+    this.#listener = listener;
+  }
+
+  /** Connects, without joining yet. Rejects with the cause if no broker lets us in. */
+  static async open(context: Context, settings: ConsumerSettings, listener: GroupListener, signal: AbortSignal) {
+    const member = new Member(context, settings, listener);
+    const { defaults, fixed } = memberProperties(settings);
+    const connection = await openConsumer(context, defaults, {
+      ...fixed,
+      rebalance_cb: (event: LibrdKafkaError, partitions: TopicPartition[]) =>
+        void member.#rebalance(event.code === CODES.assign, partitions.map(plain)),
+      offset_commit_cb: (error: unknown) => member.#answer?.(error),
+    });
+    member.#connection = connection as Connection<GroupClient>;
+    // A read that waits would hold one of the host's four libuv threads.
+    connection.client.setDefaultConsumeTimeout(0);
+    await reach(connection, signal);
+    connection.client.on('event.error', () => void member.#check());
+    member.#checks = setInterval(() => void member.#check(), CHECK_MS).unref();
+    connection.client.on('event.log', (line: ClientLogLine) => member.#onLog(line));
+    return member;
+  }
+
+  get awaitsCommit(): boolean {
+    return this.#answer !== undefined;
+  }
+
+  get reachable(): boolean {
+    return this.#reachable;
+  }
+
+  setJoined(joined: boolean): void {
+    if (this.#connection.closed) return;
+    if (joined) this.#connection.client.subscribe(this.#settings.topics);
+    else this.#connection.client.unsubscribe();
+  }
+
+  /** Passes on what the client has fetched, without waiting for more, and resolves with the number of records. */
+  read(most: number, take: (records: RawRecord[]) => void): Promise<number> {
+    const reading = this.#connection
+      .call<Message[]>((done) => this.#connection.client.consume(most, done))
+      .then(
+        (messages) => {
+          take(messages.map(rawRecordOf));
+          return messages.length;
+        },
+        (error) => {
+          if (!this.#connection.closed) this.#onReadError(error);
+          return 0;
+        },
+      );
+    this.#reading = reading;
+    return reading;
+  }
+
+  /** Call it between reads only: the client resumes from the last record that it gave out. */
+  setFetching(partition: TopicPartition, fetching: boolean): void {
+    if (!this.#connection.closed) this.#connection.client[fetching ? 'resume' : 'pause']([plain(partition)]);
+  }
+
+  /** One at a time. The client's own callback for a commit fires before the broker has answered. */
+  async commit(offsets: PartitionOffset[]): Promise<void> {
+    try {
+      await new Promise<void>((resolve, reject) => {
+        if (this.#connection.closed) throw stopped();
+        this.#answer = (error) => (error ? reject(error) : resolve());
+        this.#connection.client.commit(offsets);
+      });
+    } catch (error) {
+      throw this.#error(`commit the offsets of group ${this.#settings.groupId}`, error);
+    } finally {
+      this.#answer = undefined;
+    }
+  }
+
+  /** Leaves the group. */
+  close(): Promise<void> {
+    clearInterval(this.#checks);
+    this.#answer?.(stopped());
+    this.#endRebalance?.();
+    return this.#connection.close();
+  }
+
+  async #rebalance(assigned: boolean, partitions: TopicPartition[]): Promise<void> {
+    const { client } = this.#connection;
+    const end = () => {
+      if (this.#endRebalance !== end) return;
+      this.#endRebalance = undefined;
+      this.#apply(assigned && !this.#connection.closed, partitions);
+    };
+    this.#endRebalance = end;
+    if (this.#connection.closed) return end();
+    const lost = !assigned && client.assignmentLost();
+    // Records read before the event belong to the assignment before it.
+    await this.#reading;
+    if (!assigned) await this.#listener.revoked(partitions, lost);
+    else if (!this.#connection.closed) this.#listener.assigned(partitions);
+    end();
+  }
+
+  #apply(assign: boolean, partitions: TopicPartition[]): void {
+    const { client, closed } = this.#connection;
+    try {
+      // The client remembers a pause from an earlier time that it had the partition.
+      if (!assign && !closed && partitions.length > 0) client.resume(partitions);
+      if (isIncremental(this.#settings)) client[assign ? 'incrementalAssign' : 'incrementalUnassign'](partitions);
+      else if (assign) client.assign(partitions);
+      else client.unassign();
+    } catch (error) {
+      if (!closed) this.#listener.fatal(this.#error('follow a rebalance of the group', error));
+    }
+  }
+
+  #onReadError(error: unknown): void {
+    const topics = this.#settings.topics.join(', ');
+    // Only the log names the reason for a fatal error, and its line may be a moment behind.
+    if (hasCode(error, CODES.fatal)) setTimeout(() => this.#fatal(error), LOG_LAG_MS).unref();
+    else if (hasCode(error, MAX_POLL_EXCEEDED)) {
+      const message =
+        'The event loop was blocked for longer than maxPollIntervalMs, so this consumer lost its partitions. ' +
+        'It joins again, and records not yet committed are delivered again.';
+      this.#listener.trouble(new RssSourceError('consumer', message));
+    } else if (hasCode(error, CODES.unknownTopic)) {
+      const message = `A topic does not exist (yet); the consumer waits for it. It reads ${topics}.`;
+      this.#listener.trouble(new RssSourceError('consumer', message));
+    } else this.#listener.trouble(this.#error(`read ${topics}`, error));
+  }
+
+  #onLog({ fac, severity, message }: ClientLogLine): void {
+    const detail = message.replace(/^\[thrd:.*?\]: /, '');
+    if (fac === 'FATAL') this.#fatal(new Error(detail));
+    // The client skips ahead by itself when retention has deleted unread records, and says so only here.
+    if (fac === 'OFFSET' && severity <= 4 && detail.includes('offset reset')) {
+      const text = `The group's place is no longer in the topic, so records may have been deleted unread: ${detail}`;
+      this.#listener.trouble(new RssSourceError('consumer', text));
+    }
+  }
+
+  #fatal(error: unknown): void {
+    this.#listener.fatal(this.#error(`stay in the group ${this.#settings.groupId}`, error));
+  }
+
+  /** The client complains when an idle connection closes and is silent when a broker freezes, so a broker is asked. */
+  async #check(): Promise<void> {
+    if (this.#checking) return;
+    this.#checking = true;
+    while (!this.#connection.closed) {
+      try {
+        await this.#connection.metadata(2 * CALL_MS);
+        break;
+      } catch (error) {
+        if (this.#reachable && !this.#connection.closed) this.#listener.trouble(this.#error('reach Kafka', error));
+        this.#reachable = false;
+      }
+    }
+    this.#reachable = true;
+    this.#checking = false;
+  }
+
+  #error(doing: string, error: unknown): RssSourceError {
+    return kafkaError(this.#context.kafka, 'consumer', doing, error);
+  }
+}

@@ -1,0 +1,131 @@
+import type { KafkaOptions } from '../config/kafka.js';
+import type { Logger } from '../types/adapters.js';
+import type { BatchHandler, Deserializer, ItemHandler } from './types.js';
+
+/**
+ * When offsets are committed. A poll is up to `maxPollRecords` records of one partition.
+ *
+ * - `record`: after each record.
+ * - `batch`: after each poll.
+ * - `time`, `count`, `count-time`: after a poll, once `ackTimeMs` has passed, `ackCount` records were handled, or
+ *   either, since the last commit.
+ * - `manual`: what `ack()` has marked, after each poll.
+ * - `manual-immediate`: what `ack()` has marked, at once.
+ * - `auto`: what is handled, every `autoCommitIntervalMs`.
+ */
+export type AckMode = 'record' | 'batch' | 'time' | 'count' | 'count-time' | 'manual' | 'manual-immediate' | 'auto';
+
+/** How a failing record is tried again. */
+export interface RetryOptions {
+  /**
+   * Tries in all, the first included. `Infinity` never gives up.
+   * @defaultValue 10
+   */
+  attempts?: number;
+  /**
+   * The wait before the second try.
+   * @defaultValue 100
+   */
+  initialDelayMs?: number;
+  /**
+   * Each wait is this many times the last.
+   * @defaultValue 2
+   */
+  multiplier?: number;
+  /**
+   * The longest wait.
+   * @defaultValue 30,000
+   */
+  maxDelayMs?: number;
+}
+
+/** How records are fetched from the brokers. The defaults are the Kafka client's. */
+export interface FetchOptions {
+  /**
+   * The broker answers once it has this much, or after `maxWaitMs`.
+   * @defaultValue 1
+   */
+  minBytes?: number;
+  /** @defaultValue 500 */
+  maxWaitMs?: number;
+  /**
+   * The most in one answer. A larger record still arrives.
+   * @defaultValue 50 MiB
+   */
+  maxBytes?: number;
+  /**
+   * The most of one partition in one answer. A larger record still arrives.
+   * @defaultValue 1 MiB
+   */
+  maxBytesPerPartition?: number;
+}
+
+/** What handles the items: `onItem` or `onBatch`, not both. */
+export interface HandlerOptions {
+  /** Called for each item. */
+  onItem?: ItemHandler;
+  /** Called for each poll. */
+  onBatch?: BatchHandler;
+  /** @defaultValue `'batch'` */
+  ackMode?: AckMode;
+  /**
+   * The most records in a poll.
+   * @defaultValue 500
+   */
+  maxPollRecords?: number;
+}
+
+/** The config of a consumer. */
+export interface RssConsumerConfig extends HandlerOptions {
+  /** The cluster, as for a source. `kafka.consumer` holds raw consumer properties. */
+  kafka: KafkaOptions;
+  /** One topic or several. A topic that does not exist yet is waited for. */
+  topic: string | readonly string[];
+  /** Consumers of one group share the partitions. A new group starts at the beginning. */
+  groupId: string;
+  /** @defaultValue reads the formats `json`, `connect-json` and `connect-payload` */
+  deserializer?: Deserializer;
+  /**
+   * Partitions handled at once. Within a partition, handler calls never overlap.
+   * @defaultValue 1
+   */
+  concurrency?: number;
+  /**
+   * How long one handler call may take.
+   * @defaultValue 300,000
+   */
+  maxPollIntervalMs?: number;
+  /**
+   * For `time` and `count-time`.
+   * @defaultValue 5,000
+   */
+  ackTimeMs?: number;
+  /**
+   * For `count` and `count-time`.
+   * @defaultValue 1
+   */
+  ackCount?: number;
+  /**
+   * For `auto`.
+   * @defaultValue 5,000
+   */
+  autoCommitIntervalMs?: number;
+  /**
+   * In the manual modes, a partition is not polled while this many of its records await `ack()`.
+   * @defaultValue 10,000
+   */
+  maxUnacked?: number;
+  /** The back-off for a failing record. */
+  retry?: RetryOptions;
+  /** Where a record goes that keeps failing or cannot be decoded. Without it the record's partition pauses. */
+  deadLetterTopic?: string;
+  /** Fetch sizes and waits. */
+  fetch?: FetchOptions;
+  /**
+   * How long `stop()` lets handlers under way finish.
+   * @defaultValue 10,000
+   */
+  stopTimeoutMs?: number;
+  /** @defaultValue warnings and errors to stderr */
+  logger?: Logger;
+}

@@ -1,0 +1,52 @@
+import type { EventEmitter } from 'eventemitter3';
+import { messageOf } from '../errors.js';
+import type { Log } from '../log.js';
+import type { Report } from './ports.js';
+import type { RssConsumerEvents } from './types.js';
+
+/** The same trouble is logged once in this time; listeners hear of it every time. */
+const REPEAT_MS = 60_000;
+
+/** Calls each listener by itself, so that one that throws or rejects is logged and keeps no other from its turn. */
+export function emitSafely<Events extends object>(
+  emitter: EventEmitter<Events>,
+  log: Log,
+  name: EventEmitter.EventNames<Events>,
+  args: readonly unknown[],
+): void {
+  const failed = (error: unknown) => log.error(`A listener for '${String(name)}' failed: ${messageOf(error)}`);
+  for (const listener of emitter.listeners(name)) {
+    // Takes it off only if it was added with once().
+    emitter.removeListener(name, listener, undefined, true);
+    try {
+      Promise.resolve(Reflect.apply(listener, emitter, args)).catch(failed);
+    } catch (error) {
+      failed(error);
+    }
+  }
+}
+
+/** Whatever means that a record is late or set aside reaches the log, whether or not the host listens. */
+export function createReport(emitter: EventEmitter<RssConsumerEvents>, log: Log, deadLetterTopic?: string): Report {
+  let last = { message: '', at: 0 };
+  const lines: Partial<RssConsumerEvents> = {
+    handlerError: ({ error, attempt }) => log[attempt === 1 ? 'warn' : 'debug'](`${error.message} (try ${attempt})`),
+    deadLetter: ({ error }) => log.warn(`Sent to ${deadLetterTopic}. ${error.message}`),
+    paused: ({ error }) =>
+      log.error(
+        `The partition is paused, and nothing after this record is handled. Mend the cause and call resume(), or ` +
+          `set deadLetterTopic. ${error.message}`,
+      ),
+    consumerError: ({ message }) => {
+      if (message === last.message && performance.now() - last.at < REPEAT_MS) return;
+      last = { message, at: performance.now() };
+      log.warn(message);
+    },
+    error: ({ message }) => log.error(`The consumer has stopped. ${message}`),
+  };
+  return (name, ...args) => {
+    const line = lines[name];
+    if (line) Reflect.apply(line, undefined, args);
+    emitSafely(emitter, log, name, args);
+  };
+}

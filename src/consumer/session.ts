@@ -1,0 +1,94 @@
+import { kafkaSecrets } from '../config/kafka.js';
+import { RssSourceError } from '../errors.js';
+import type { Context } from '../kafka/connection.js';
+import { createRedact } from '../secrets.js';
+import type { ConsumerSettings } from './config.js';
+import { DeadLetterWriter } from './dead-letter-writer.js';
+import { Dispatcher } from './dispatcher.js';
+import { Member } from './member.js';
+import type { Report } from './ports.js';
+import { Pump } from './pump.js';
+
+/** How long the last commit may take once the handlers are done or given up on. */
+const LAST_COMMIT_MS = 5000;
+
+/** Resolves with whether the work ended in time. */
+async function endsWithin(ms: number, work: Promise<unknown>): Promise<boolean> {
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<boolean>((resolve) => {
+    timer = setTimeout(resolve, ms, false);
+  });
+  return Promise.race([work.then(() => true), late]).finally(() => clearTimeout(timer));
+}
+
+/** Wires the dispatcher to Kafka, from `open` to `close`. */
+export class Session {
+  readonly dispatcher: Dispatcher;
+  readonly #context: Context;
+  readonly #settings: ConsumerSettings;
+  readonly #report: Report;
+  readonly #deadLetters: DeadLetterWriter | undefined;
+  #member: Member | undefined;
+  #pump: Pump | undefined;
+
+  constructor(context: Context, settings: ConsumerSettings, report: Report) {
+    const { deadLetterTopic, groupId } = settings;
+    const deadLetters = deadLetterTopic ? new DeadLetterWriter(context, deadLetterTopic, groupId) : undefined;
+    this.#context = context;
+    this.#settings = settings;
+    this.#report = report;
+    this.#deadLetters = deadLetters;
+    this.dispatcher = new Dispatcher(settings, {
+      report,
+      now: () => performance.now(),
+      redact: createRedact(kafkaSecrets(context.kafka)),
+      commit: async (offsets) => {
+        this.#pump?.wake();
+        await this.#member?.commit(offsets);
+      },
+      deadLetter: deadLetters && ((record, failure) => deadLetters.write(record, failure)),
+      setMember: (joined) => this.#member?.setJoined(joined),
+      wake: () => this.#pump?.wake(),
+    });
+  }
+
+  get reachable(): boolean {
+    return this.#member?.reachable ?? false;
+  }
+
+  async open(signal: AbortSignal, fatal: (error: unknown) => void): Promise<void> {
+    const { dispatcher } = this;
+    this.#member = await Member.open(
+      this.#context,
+      this.#settings,
+      {
+        assigned: (partitions) => dispatcher.assign(partitions),
+        revoked: (partitions, lost) => dispatcher.revoke(partitions, lost),
+        trouble: (error) => this.#report('consumerError', error),
+        fatal,
+      },
+      signal,
+    );
+    if (signal.aborted) return;
+    this.#member.setJoined(true);
+    this.#pump = new Pump(this.#member, dispatcher, this.#settings.maxPollRecords);
+    this.#pump.run().catch(fatal);
+  }
+
+  /** Call it only once `open` has settled. */
+  async close(): Promise<void> {
+    const { stopTimeoutMs } = this.#settings;
+    const handedBack = this.dispatcher.stop();
+    if (!(await endsWithin(stopTimeoutMs, handedBack))) {
+      const error = new RssSourceError(
+        'stopped',
+        `A handler or a commit did not end within stopTimeoutMs (${stopTimeoutMs} ms). Its records will be delivered again.`,
+      );
+      this.#report('consumerError', error);
+      this.dispatcher.abandon(error);
+      await endsWithin(LAST_COMMIT_MS, handedBack);
+    }
+    this.#pump?.stop();
+    await Promise.all([this.#member?.close(), this.#deadLetters?.close()]);
+  }
+}

@@ -1,0 +1,137 @@
+import type { EventEmitter } from 'eventemitter3';
+import type { RssSourceError } from '../errors.js';
+import type { FeedItem } from '../types/item.js';
+import type { Health } from '../types/status.js';
+
+/** One partition of one topic. */
+export interface TopicPartition {
+  topic: string;
+  partition: number;
+}
+
+/** A place in a partition. */
+export interface PartitionOffset extends TopicPartition {
+  offset: number;
+}
+
+/** What Kafka holds about a record besides its value. */
+export interface RecordInfo extends PartitionOffset {
+  key: string | null;
+  /** Read as UTF-8. Of a repeated header, the last. */
+  headers: Record<string, string>;
+  /** The record's own time, in milliseconds since 1970. */
+  timestamp: number;
+}
+
+/** A record in a handler's hands. */
+export interface ConsumedRecord extends RecordInfo {
+  /**
+   * Marks the record as handled, in any order, also after the handler has returned. With `manual-immediate` it
+   * resolves once Kafka has answered the commit. It never rejects, and throws unless `ackMode` is a manual one.
+   */
+  ack(): Promise<void>;
+}
+
+/** The second argument of `onItem`. */
+export interface ItemContext extends ConsumedRecord {
+  /** 1 the first time, 2 on the first retry. */
+  attempt: number;
+  /** Aborted when the handler outlasts `maxPollIntervalMs`, or the consumer no longer waits for it. */
+  signal: AbortSignal;
+}
+
+/** The second argument of `onBatch`. A batch comes from one partition, in order. */
+export interface BatchContext extends TopicPartition {
+  /** The record of each item, at the item's index. */
+  records: readonly ConsumedRecord[];
+  /** 1 the first time, 2 on the first retry. */
+  attempt: number;
+  /** Aborted when the handler outlasts `maxPollIntervalMs`, or the consumer no longer waits for it. */
+  signal: AbortSignal;
+  /** Acknowledges every record of the batch. */
+  ack(): Promise<void>;
+}
+
+/** Handles one item. A promise is awaited; a throw or a rejection means that the item is tried again. */
+export type ItemHandler = (item: FeedItem, context: ItemContext) => unknown;
+
+/** Handles one poll of one partition. A throw or a rejection means that the whole batch is tried again. */
+export type BatchHandler = (items: FeedItem[], context: BatchContext) => unknown;
+
+/**
+ * Turns a record's value into an item. To reject a record for good, throw an `RssSourceError` with code `invalid`. Any
+ * other error is taken to be passing, and the record is tried again.
+ */
+export type Deserializer = (value: Buffer, record: RecordInfo) => FeedItem | Promise<FeedItem>;
+
+/** `failed`: the handler kept failing. `undecodable`: the value could not be made an item. */
+export type FailureReason = 'failed' | 'undecodable';
+
+/** A record that the consumer has given up on. */
+export interface FailedRecord extends PartitionOffset {
+  reason: FailureReason;
+  /** Its `cause` stands for what was thrown. */
+  error: RssSourceError;
+}
+
+/** One failed try of a record, or of the batch that begins at `offset`. */
+export interface FailedAttempt extends FailedRecord {
+  attempt: number;
+}
+
+/** One partition that this consumer owns. */
+export interface PartitionStatus extends TopicPartition {
+  /** `paused` by `pause()`, or `stuck` on a record that it has given up on with no `deadLetterTopic`. */
+  state: 'active' | 'retrying' | 'paused' | 'stuck';
+  /** The offset that this consumer last committed since it was given the partition. */
+  committed: number | null;
+  /** Why it is retrying or stuck. */
+  lastError: string | null;
+}
+
+/** Plain data, fit for a health endpoint. */
+export interface ConsumerStatus {
+  groupId: string;
+  /**
+   * `down`: not running, cut off from Kafka, or out of its group for a hung handler. `degraded`: a partition is
+   * retrying or stuck, or a handler or an acknowledgement is overdue.
+   */
+  health: Health;
+  partitions: PartitionStatus[];
+}
+
+/** The events of a consumer. A listener that throws or rejects is logged and changes nothing. */
+export interface RssConsumerEvents {
+  /** A handler returned without error for this item. */
+  item: (item: FeedItem, record: RecordInfo) => void;
+  /** Kafka accepted these offsets: each is the next to read. */
+  commit: (offsets: PartitionOffset[]) => void;
+  /** A handler or the deserializer failed. */
+  handlerError: (failure: FailedAttempt) => void;
+  /** A record was written to `deadLetterTopic`. */
+  deadLetter: (failure: FailedRecord) => void;
+  /** With no `deadLetterTopic`, a partition stopped at this record. `resume()` tries it again. */
+  paused: (failure: FailedRecord) => void;
+  /** Kafka failed, or a handler or an acknowledgement is overdue. The consumer carries on. */
+  consumerError: (error: RssSourceError) => void;
+  /** The partitions that this consumer owns from now on. */
+  assignment: (partitions: TopicPartition[]) => void;
+  /** The consumer has closed everything, after `stop()` or before `error`. */
+  stopped: () => void;
+  /** The consumer has stopped by itself. With no listener the error is thrown. */
+  error: (error: RssSourceError) => void;
+}
+
+/** Reads items from Kafka and hands them to a handler. */
+export interface RssConsumer extends EventEmitter<RssConsumerEvents> {
+  /** Connects and joins the group. Rejects with the cause if Kafka cannot be reached. */
+  start(): Promise<void>;
+  /** Lets handlers under way finish, commits what is handled and leaves the group. Safe twice and during `start()`. */
+  stop(): Promise<void>;
+  /** Begins no more handler calls for one partition, or for all. It outlasts a rebalance. */
+  pause(partition?: TopicPartition): void;
+  /** Undoes `pause` for one partition, or all, and tries again the record that a partition is stuck on. */
+  resume(partition?: TopicPartition): void;
+  status(): ConsumerStatus;
+  [Symbol.asyncDispose](): Promise<void>;
+}
