@@ -1,0 +1,135 @@
+import { z } from 'zod';
+import { DEAD_PREFIX } from '../consumer/dead-letter-writer.js';
+import { decodeItem } from '../consumer/decode.js';
+import { infoOf, type RawRecord, rawRecordOf } from '../consumer/raw-record.js';
+import { RssSourceError } from '../errors.js';
+import { kafkaError } from '../kafka/client.js';
+import { Cluster } from '../kafka/cluster.js';
+import { readTopic } from '../kafka/reader.js';
+import type { FeedItem } from '../types/item.js';
+import { type ClusterOptions, clusterSchema, contextOf, topicSchema } from './options.js';
+import { readReceipts, receiptKey, resendIdOf } from './receipts.js';
+
+/** An item that a source skipped, or a record that a consumer gave up on. */
+export interface DeadLetter {
+  /** Its partition and offset in the dead-letter topic, such as `'0:17'`. */
+  id: string;
+  /** When it was written, in ISO 8601. */
+  at: string;
+  /** `unknown` for a record without the `rss.dead.reason` header. */
+  origin: 'source' | 'consumer' | 'unknown';
+  /** From a source `incomplete`, `too-large`, `invalid` or `unreadable`; from a consumer `failed` or `undecodable`. */
+  reason: string;
+  /** The reason in words. */
+  message: string;
+  /** Where a source meant it to go, or where a consumer read it. */
+  topic: string | null;
+  /** For a consumer's letter: its group, and the record's place in `topic`. */
+  consumed?: { groupId: string; partition: number; offset: number };
+  /** Whether long fields were cut to make the letter fit. */
+  truncated: boolean;
+  key: string | null;
+  /** The record's own headers, less `rss.dead.*`. */
+  headers: Record<string, string>;
+  value: Buffer | null;
+  /** The value as an item, where it can be read as one. */
+  item?: FeedItem;
+  /** When it was last sent again, in ISO 8601. */
+  resentAt: string | null;
+}
+
+/** Which letters are meant. */
+export interface DeadLetterOptions extends ClusterOptions {
+  /** A source's or a consumer's `deadLetterTopic`. */
+  deadLetterTopic: string;
+  /**
+   * Picks the letters. Only those picked are held in memory.
+   * @defaultValue all
+   */
+  filter?: (letter: DeadLetter) => boolean;
+}
+
+export const deadLetterSchema = clusterSchema.extend({
+  deadLetterTopic: topicSchema,
+  filter: z.custom((value) => typeof value === 'function', 'must be a function').optional(),
+});
+
+function itemOf(value: Buffer | null): { item?: FeedItem } {
+  try {
+    return value ? { item: decodeItem(value) } : {};
+  } catch {
+    return {};
+  }
+}
+
+function letterOf(record: RawRecord, resentAt: (id: string) => number | undefined): DeadLetter {
+  const { key, headers, partition, offset, timestamp } = infoOf(record);
+  const dead = (name: string) => headers[DEAD_PREFIX + name];
+  const id = `${partition}:${offset}`;
+  const origin = dead('reason') === undefined ? 'unknown' : dead('offset') === undefined ? 'source' : 'consumer';
+  const consumed = {
+    groupId: dead('group') ?? '',
+    partition: Number(dead('partition')),
+    offset: Number(dead('offset')),
+  };
+  const resent = resentAt(id);
+  return {
+    id,
+    at: new Date(timestamp).toISOString(),
+    origin,
+    reason: dead('reason') ?? '',
+    message: dead('message') ?? '',
+    topic: dead('topic') ?? null,
+    ...(origin === 'consumer' && { consumed }),
+    truncated: dead('truncated') === 'true',
+    key,
+    headers: Object.fromEntries(Object.entries(headers).filter(([name]) => !name.startsWith(DEAD_PREFIX))),
+    value: record.value,
+    ...itemOf(record.value),
+    resentAt: resent === undefined ? null : new Date(resent).toISOString(),
+  };
+}
+
+/** A letter with what it takes to send it again. */
+export interface StoredLetter {
+  letter: DeadLetter;
+  record: RawRecord;
+  receiptKey: string;
+}
+
+/** The id of the dead-letter topic. A mistyped name must not look like a topic with no letters. */
+export async function letterTopicId(cluster: Cluster, topic: string): Promise<string> {
+  const found = await cluster.describe(topic);
+  if (found) return found.id;
+  throw new RssSourceError('admin', `There is no topic ${topic}. A consumer creates its own with the first letter.`);
+}
+
+/** Oldest first, and in order within each partition. */
+export async function readLetters(cluster: Cluster, { deadLetterTopic: topic, filter }: DeadLetterOptions) {
+  const topicId = await letterTopicId(cluster, topic);
+  const receipts = await readReceipts(cluster.context, topic);
+  const found: (StoredLetter & { order: number })[] = [];
+  const latest = new Map<number, number>();
+  await readTopic(cluster.context, { topic, group: resendIdOf(topic) }, (message) => {
+    const record = rawRecordOf(message);
+    const letter = letterOf(record, (id) => receipts.get(receiptKey(topicId, id)));
+    // The writers' clocks may disagree, and an update must not overtake its original.
+    const order = Math.max(record.timestamp, latest.get(record.partition) ?? 0);
+    latest.set(record.partition, order);
+    if (!filter || filter(letter)) found.push({ letter, record, receiptKey: receiptKey(topicId, letter.id), order });
+  });
+  return found.sort((a, b) => a.order - b.order);
+}
+
+/** The letters in a dead-letter topic, oldest first, whether a source or a consumer wrote them. It changes nothing. */
+export async function listDeadLetters(options: DeadLetterOptions): Promise<DeadLetter[]> {
+  const context = contextOf(deadLetterSchema, options);
+  const cluster = await Cluster.open(context);
+  try {
+    return (await readLetters(cluster, options)).map(({ letter }) => letter);
+  } catch (error) {
+    throw kafkaError(context.kafka, 'admin', `list the letters in ${options.deadLetterTopic}`, error);
+  } finally {
+    await cluster.close();
+  }
+}

@@ -1,0 +1,98 @@
+import type { RssSourceConfig } from '../config/options.js';
+import { refuse } from '../config/problems.js';
+import { resolveConfig } from '../config/resolve.js';
+import { offsetsTopicOf } from '../kafka/names.js';
+import { type ConfigClient, configOf, withConfigClient } from './client.js';
+import { type Facts, type Finding, findings, INTERNAL_TOPICS, type Plan } from './findings.js';
+
+/** The outcome of {@link preflight}. */
+export interface PreflightReport {
+  /** Whether no finding is an `error`. */
+  ok: boolean;
+  findings: Finding[];
+}
+
+type Brokers = ReadonlyMap<number, { host: string; port: number }>;
+
+function planOf(config: RssSourceConfig): Plan {
+  const { settings, feeds } = resolveConfig(config);
+  const { name, kafka, sink, offsetStore, deadLetterTopic, defaults } = settings;
+  if (!kafka) throw refuse(['kafka: required for a preflight check']);
+  const topics = sink ? [] : [defaults.topic, ...feeds.map((feed) => feed.settings.topic), deadLetterTopic];
+  return {
+    kafka,
+    dataTopics: [...new Set(topics)].filter((topic) => topic !== undefined),
+    offsetsTopic: offsetStore ? undefined : offsetsTopicOf(name),
+  };
+}
+
+/** A client asks the first broker only where the others are, and from then on uses the addresses that they advertise. */
+async function listeners({ admin, explain }: ConfigClient, brokers: Brokers, found: Finding[]): Promise<number[]> {
+  const tries = [...brokers].map(async ([id, { host, port }]) => {
+    try {
+      await admin.connectToBrokers([id]);
+      return [id];
+    } catch (error) {
+      found.push({
+        code: 'advertised-listener',
+        severity: 'error',
+        message: `Broker ${id} advertises ${host}:${port}, which cannot be reached from here: ${explain(error)}`,
+        fix: `Set the broker's advertised.listeners to an address that this host can reach, or open the way to ${host}:${port}.`,
+      });
+      return [];
+    }
+  });
+  return (await Promise.all(tries)).flat();
+}
+
+async function gather(client: ConfigClient, plan: Plan, brokers: Brokers, found: Finding[]): Promise<Facts> {
+  const { admin, explain } = client;
+  const read = (of: string | number) =>
+    configOf(client, of).catch((error) => {
+      found.push({
+        code: 'unchecked',
+        severity: 'warning',
+        message: `The settings of ${typeof of === 'number' ? `broker ${of}` : of} were not checked: ${explain(error)}`,
+        fix: `Grant DescribeConfigs on the ${typeof of === 'number' ? 'cluster' : 'topic'}, or check them by hand.`,
+      });
+      return new Map<string, string>();
+    });
+  const [reachable] = await listeners(client, brokers, found);
+  const brokerConfig = reachable === undefined ? new Map<string, string>() : await read(reachable);
+  const planned = [...plan.dataTopics, plan.offsetsTopic];
+  const existing = await admin.listTopics({ includeInternals: true });
+  const topics = new Map<string, { replicas: number; config: Map<string, string> }>();
+  for (const [topic, { partitions }] of (
+    await admin.metadata({ topics: existing.filter((topic) => planned.includes(topic)) })
+  ).topics) {
+    topics.set(topic, { replicas: partitions[0]?.replicas.length ?? 0, config: await read(topic) });
+  }
+  for (const topic of existing.filter((topic) => Object.hasOwn(INTERNAL_TOPICS, topic))) {
+    topics.set(topic, { replicas: 0, config: new Map() });
+  }
+  return { brokerCount: brokers.size, brokerConfig, topics };
+}
+
+async function check(client: ConfigClient, plan: Plan): Promise<Finding[]> {
+  let brokers: Brokers;
+  try {
+    ({ brokers } = await client.admin.metadata({ topics: [] }));
+  } catch (error) {
+    const message = `No broker of ${plan.kafka.brokers.join(', ')} lets this client in: ${client.explain(error)}`;
+    const fix = "Check kafka.brokers, and that kafka.ssl and kafka.sasl match the listener's security protocol.";
+    return [{ code: 'unreachable', severity: 'error', message, fix }];
+  }
+  const found: Finding[] = [];
+  const facts = await gather(client, plan, brokers, found);
+  return [...found, ...findings(plan, facts)];
+}
+
+/**
+ * Holds a source's config against its cluster, and explains what would go wrong and how to mend it. It creates and
+ * changes nothing. Needs `@platformatic/kafka`.
+ */
+export async function preflight(config: RssSourceConfig): Promise<PreflightReport> {
+  const plan = planOf(config);
+  const found = await withConfigClient(plan, 'check the cluster', (client) => check(client, plan));
+  return { ok: found.every(({ severity }) => severity !== 'error'), findings: found };
+}

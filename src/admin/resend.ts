@@ -1,0 +1,168 @@
+import { z } from 'zod';
+import type { RssSourceConfig } from '../config/options.js';
+import { refuse } from '../config/problems.js';
+import { sourceSchema } from '../config/schema.js';
+import { ownHeaders, withoutSizeLimit } from '../consumer/dead-letter-writer.js';
+import { serializerFor } from '../deliver/formats.js';
+import { RssSourceError } from '../errors.js';
+import { kafkaError } from '../kafka/client.js';
+import { Cluster } from '../kafka/cluster.js';
+import { CALL_MS } from '../kafka/connection.js';
+import { initialBatchBytes } from '../kafka/limits.js';
+import { ensureTopic } from '../kafka/topics.js';
+import { Transactional } from '../kafka/transactional.js';
+import {
+  type DeadLetter,
+  type DeadLetterOptions,
+  deadLetterSchema,
+  letterTopicId,
+  readLetters,
+  type StoredLetter,
+} from './dead-letters.js';
+import { contextOf, topicSchema } from './options.js';
+import { receiptFor, receiptsTopicOf, resendIdOf } from './receipts.js';
+
+/** Which letters to send again, and how. */
+export interface ResendOptions extends DeadLetterOptions {
+  /** The source's `format`. Required when a source's letter is to be sent; a consumer's keeps its bytes. */
+  format?: RssSourceConfig['format'];
+  /**
+   * Where the letters go. It has to exist.
+   * @defaultValue each letter's own `topic`
+   */
+  to?: string;
+  /**
+   * Also sends the letters that were sent again before.
+   * @defaultValue false
+   */
+  again?: boolean;
+}
+
+/** A letter that was not sent. */
+export interface UnsentLetter {
+  letter: DeadLetter;
+  /**
+   * `already-sent`: see `again`. `partial`: it holds only part of its item. `invalid`: it is not a dead letter, or the
+   * serializer rejects it. `no-topic`: its topic is gone. `too-large`: its topic will not take it.
+   */
+  reason: 'already-sent' | 'partial' | 'invalid' | 'no-topic' | 'too-large';
+  message: string;
+}
+
+/** What became of each letter that was picked. */
+export interface ResendResult {
+  sent: DeadLetter[];
+  unsent: UnsentLetter[];
+}
+
+type Objection = Omit<UnsentLetter, 'letter'>;
+
+const schema = deadLetterSchema.extend({
+  format: sourceSchema.shape.format,
+  to: topicSchema.optional(),
+  again: z.boolean().optional(),
+});
+
+function objectionTo(letter: DeadLetter, { again }: ResendOptions): Objection | undefined {
+  const { origin, resentAt, truncated, reason, item } = letter;
+  if (resentAt && !again) return { reason: 'already-sent', message: `It was sent again at ${resentAt}.` };
+  if (truncated) return { reason: 'partial', message: 'Its long fields were cut, so it would pass for a whole item.' };
+  if (origin === 'source' && reason === 'unreadable') {
+    return { reason: 'partial', message: 'It holds only what could be saved of a damaged item.' };
+  }
+  if (origin === 'unknown' || (origin === 'source' && !item)) {
+    return { reason: 'invalid', message: 'It is not a dead letter of a source or a consumer.' };
+  }
+  return undefined;
+}
+
+async function serialized({ origin, item, key, headers, value }: DeadLetter, topic: string, { format }: ResendOptions) {
+  if (origin !== 'source' || !item || !format) return value;
+  return Buffer.from(await serializerFor(format)(item, { topic, key, headers, value: item }));
+}
+
+/** Writes a letter and its receipt in one transaction, so that neither is ever seen without the other. */
+async function send(
+  producer: Transactional,
+  { letter, record, receiptKey }: StoredLetter,
+  topic: string,
+  options: ResendOptions,
+): Promise<Objection | undefined> {
+  let value: Buffer | null;
+  try {
+    value = await serialized(letter, topic, options);
+  } catch (error) {
+    if (!(error instanceof RssSourceError && error.code === 'invalid')) throw error;
+    return { reason: 'invalid', message: error.message };
+  }
+  try {
+    await producer.connection.metadata(2 * CALL_MS, undefined, topic);
+    await producer.send([], {
+      topic: receiptsTopicOf(options.deadLetterTopic),
+      records: [receiptFor(receiptKey, topic)],
+    });
+    producer.connection.client.produce(topic, null, value, record.key, null, undefined, ownHeaders(record));
+    await producer.commit();
+    return undefined;
+  } catch (error) {
+    if (!(await producer.abort(2 * CALL_MS)) || !producer.tooLarge.has(topic)) throw error;
+    return { reason: 'too-large', message: `It is larger than max.message.bytes of ${topic}.` };
+  }
+}
+
+async function sendAll(cluster: Cluster, producer: Transactional, options: ResendOptions, result: ResendResult) {
+  const letters = await readLetters(cluster, options);
+  const sendable = letters.filter(({ letter }) => !objectionTo(letter, options));
+  if (!options.format && sendable.some(({ letter }) => letter.origin === 'source')) {
+    refuse(["format: required for a source's letters; give the source's format, which is 'json' unless it was set"]);
+  }
+  const exists = new Map<string, boolean>();
+  for (const stored of letters) {
+    const { letter } = stored;
+    const topic = options.to ?? letter.topic ?? '';
+    if (!exists.has(topic))
+      exists.set(topic, topicSchema.safeParse(topic).success && !!(await cluster.describe(topic)));
+    const missing: Objection = {
+      reason: 'no-topic',
+      message: `There is no topic '${topic}'. Create it, or give \`to\`.`,
+    };
+    const objection =
+      objectionTo(letter, options) ?? (exists.get(topic) ? await send(producer, stored, topic, options) : missing);
+    if (objection) result.unsent.push({ letter, ...objection });
+    else result.sent.push(letter);
+  }
+}
+
+/**
+ * Sends dead letters to their topics again, oldest first, each at most once however often or at once it is called.
+ * The letters stay where they are; what was sent is noted in the topic `<deadLetterTopic>.rss-resent`.
+ */
+export async function resendDeadLetters(options: ResendOptions): Promise<ResendResult> {
+  const context = contextOf(schema, options);
+  const { kafka, deadLetterTopic, to } = options;
+  if (to === deadLetterTopic) refuse(['to: must differ from deadLetterTopic']);
+  const result: ResendResult = { sent: [], unsent: [] };
+  const cluster = await Cluster.open(context);
+  let producer: Transactional | undefined;
+  try {
+    await letterTopicId(cluster, deadLetterTopic);
+    await ensureTopic(cluster, receiptsTopicOf(deadLetterTopic), {
+      partitions: 1,
+      replicationFactor: kafka.topic?.replicationFactor,
+      config: { 'cleanup.policy': 'compact' },
+    });
+    // Taking the id fences any other re-send, so the receipts that are read next are all there will be.
+    producer = await Transactional.open(
+      withoutSizeLimit(context),
+      resendIdOf(deadLetterTopic),
+      initialBatchBytes(kafka),
+    );
+    await sendAll(cluster, producer, options, result);
+    return result;
+  } catch (error) {
+    const doing = `send the letters of ${deadLetterTopic} again (${result.sent.length} were sent; calling again is safe)`;
+    throw kafkaError(kafka, 'admin', doing, error);
+  } finally {
+    await Promise.all([producer?.close(), cluster.close()]);
+  }
+}
