@@ -5,6 +5,10 @@ import { createRequire } from 'node:module';
 const [how, specifier] = process.argv.slice(2);
 const effects = new Set();
 
+// Node makes its resolver and its standard streams on first mention. They hold nothing open.
+await import('node:dns');
+await import('node:process');
+
 // What Node's own module loader needs to read files.
 const LOADER = /^(PROMISE|FSREQ|FILEHANDLE|Microtask|TickObject)/;
 const hook = createHook({ init: (_id, type) => LOADER.test(type) || effects.add(type) }).enable();

@@ -1,0 +1,45 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { readTopic, sharedBrokers, uniqueName } from '../support/broker.js';
+import { launch, run, scratchFolder } from '../support/commands.js';
+import { feedOf, serve } from '../support/feeds.js';
+
+const TSX = ['--import', 'tsx'];
+
+test('graceful-shutdown.ts exits cleanly on a signal and carries on where it stopped', async () => {
+  const site = await serve();
+  const name = uniqueName('graceful');
+  for (const [ids, signal] of [
+    ['a', 'SIGTERM'],
+    ['ba', 'SIGINT'],
+  ]) {
+    site.routes['/feed'] = feedOf(ids);
+    const service = launch('node', [...TSX, 'examples/graceful-shutdown.ts', site.url()], { NAME: name, TOPIC: name });
+    await service.printed(`committed "${ids[0]}"`);
+    expect(await service.end(signal)).toBe(0);
+    expect(service.output()).toBe(`committed "${ids[0]}"\nstopped\n`);
+  }
+  expect((await readTopic(sharedBrokers(), name)).map(({ value }) => JSON.parse(value).id).sort()).toEqual(['a', 'b']);
+});
+
+test('unit-test.ts passes', async () => {
+  const { stdout } = await run('node', [...TSX, '--test', '--test-reporter=tap', 'examples/unit-test.ts']);
+  expect(stdout).toMatch(/^# pass 2\n# fail 0$/m);
+});
+
+test('custom-store.ts prints each item once across runs, and refuses a damaged file', async () => {
+  const site = await serve({ '/feed': feedOf('ba') });
+  const file = join(scratchFolder(), 'offsets.json');
+  const printedIds = async () => {
+    const { stdout } = await run('node', [...TSX, 'examples/custom-store.ts', file, site.url()]);
+    return (stdout.match(/.+/g) ?? []).map((line) => JSON.parse(line).id);
+  };
+  expect(await printedIds()).toEqual(['a', 'b']);
+  site.routes['/feed'] = feedOf('cba');
+  expect(await printedIds()).toEqual(['c']);
+
+  writeFileSync(file, '[[');
+  await expect(printedIds()).rejects.toMatchObject({ code: 1, stdout: '' });
+  expect(readFileSync(file, 'utf8')).toBe('[[');
+});
