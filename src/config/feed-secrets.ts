@@ -1,4 +1,4 @@
-import { createRedact, isSecretName, REDACTED, type Redact, secretPairs } from '../secrets.js';
+import { createRedact, REDACTED, type Redact, secretPairs } from '../secrets.js';
 import { type HttpOptions, httpSecrets, urlSecrets } from './http.js';
 
 /** How one feed's secrets are kept out of sight. */
@@ -9,10 +9,13 @@ export interface FeedSecrets {
   scrub: Redact | undefined;
 }
 
+/** Their values are addresses and names that a feed may well hold for reasons of its own. */
+const PUBLIC_HEADERS = /^(?:user-agent|referer|origin|from)$/i;
+
 const looksRandom = (value: string) => /^(?=.*\d)(?=.*[a-z])\S{8,}$|^[\w+/=-]{24,}$/i.test(value);
 
 function secretsOf(http: HttpOptions, values: string[], swaps: [string, string][]): FeedSecrets {
-  const headers = Object.entries(http.headers ?? {}).filter(([name]) => isSecretName(name) || /cookie/i.test(name));
+  const headers = Object.entries(http.headers ?? {}).filter(([name]) => !PUBLIC_HEADERS.test(name));
   const credentials = [...values, ...httpSecrets({ ...http, headers: Object.fromEntries(headers) })];
   const all = [...swaps, ...credentials.filter(looksRandom).map((value): [string, string] => [value, REDACTED])];
   const redact = createRedact([...values, ...httpSecrets(http)]);

@@ -17,7 +17,7 @@ export type XmlNode = Element | { kind: 'text' | 'cdata' | 'other'; text: string
 
 const DEEPEST = 200;
 const TOKEN =
-  /([^<]+)|<!\[CDATA\[(.*?)\]\]>|(<!--.*?-->|<\?.*?\?>)|<(\/?)([^\s/<>!?]+)((?:[^<>"']|"[^"<]*"|'[^'<]*')*)>|<!(?!--|\[)[^<>]*>?/gsy;
+  /([^<]+)|<!\[CDATA\[(.*?)\]\]>|(<!--.*?-->|<\?.*?\?>)|<(\/?)([^\s/<>!?]+)(?=[\s/>])((?:[^<>"']|"[^"<]*"|'[^'<]*')*)>|<!(?!--|\[)[^<>]*>?/gsy;
 const ATTRIBUTE = /\s([^\s=]+)\s*=\s*(?:"([^"]*)"|'([^']*)')/g;
 
 const prefixOf = (name: string) => name.slice(0, Math.max(0, name.indexOf(':')));

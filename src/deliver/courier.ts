@@ -30,6 +30,8 @@ export interface CourierListener {
   /** Whether to try again after this many failures. */
   retries(failures: number): boolean;
   serializerFailed(error: RssSourceError): void;
+  /** A commit that was reported as failed turned out to have gone through. */
+  confirmed(): void;
 }
 
 /** Sees one feed's news through to their commit, in parcels of bounded size, however often that has to be tried. */
@@ -91,7 +93,7 @@ export class Courier {
         if (unsure) {
           // A commit that failed may still have gone through; only the store can tell.
           const stored = await this.#outbox.load(parcel.key, signal);
-          if (stored === parcel.state) return;
+          if (stored === parcel.state) return this.#listener.confirmed();
           if (stored !== before) break;
         }
         const refusal = await this.#outbox.send(parcel, signal, failures > 0);

@@ -3,7 +3,7 @@ import { asSourceError, RssSourceError } from '../errors.js';
 import type { Log } from '../log.js';
 import type { KafkaLink } from '../types/link.js';
 import type { ErrorStatus, Health } from '../types/status.js';
-import type { Events } from './emitter.js';
+import type { Events } from './reporter.js';
 import { errorStatus, type Tracked } from './tracked.js';
 
 type Step = 'load' | 'commit' | 'check';

@@ -205,7 +205,10 @@ export class Poller {
       tracked.failures = 0;
       tracked.lastError = null;
       tracked.lastSuccessAt = now;
+      // The commit that failed may have gone through after all, and then no other follows to show that all is well.
+      if (tracked.undelivered && this.#pipeline.pressure.idle) this.#health.worked('commit');
     }
+    if (status !== 'deferred') tracked.undelivered = undelivered === true;
     if (this.#due) this.#queue(tracked, this.#nextPollAt(tracked, status, undelivered, now));
     this.#health.feedChanged(tracked);
   }

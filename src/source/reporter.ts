@@ -1,3 +1,4 @@
+import type { EventEmitter } from 'eventemitter3';
 import type { Feed } from '../config/feed.js';
 import type { News } from '../dedupe/news.js';
 import type { Packed } from '../deliver/packer.js';
@@ -6,10 +7,12 @@ import type { FetchReply } from '../fetch/types.js';
 import type { Log } from '../log.js';
 import { withoutSecrets } from '../secrets.js';
 import { nextSlice, sliceSpent } from '../slices.js';
-import type { FetchedDocument, PollStats, Warning } from '../types/events.js';
-import type { Events } from './emitter.js';
+import type { FetchedDocument, PollStats, RssSourceEvents, Warning } from '../types/events.js';
 import type { Outcome } from './poll.js';
 import type { Tracked } from './tracked.js';
+
+/** What the parts of a source need of its emitter. */
+export type Events = Pick<EventEmitter<RssSourceEvents>, 'emit' | 'listenerCount'>;
 
 /** Turns what happens in a poll into events and log lines. */
 export class Reporter {

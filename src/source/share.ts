@@ -1,8 +1,8 @@
 import type { Settings } from '../config/resolve.js';
 import { taskOfKey } from '../schedule/task-of.js';
 import type { KafkaLink } from '../types/link.js';
-import type { Events } from './emitter.js';
 import type { Poller } from './poller.js';
+import type { Events } from './reporter.js';
 import type { Roster } from './roster.js';
 import type { Tracked } from './tracked.js';
 

@@ -1,16 +1,16 @@
 import type { FeedInput, RssSourceConfig } from '../config/options.js';
 import { resolveAddedFeed, resolveConfig } from '../config/resolve.js';
+import { SafeEmitter } from '../emitter.js';
 import { RssSourceError } from '../errors.js';
 import { createLog } from '../log.js';
-import type { PollResult } from '../types/events.js';
+import type { PollResult, RssSourceEvents } from '../types/events.js';
 import type { RssSource } from '../types/source.js';
 import type { SourceStatus } from '../types/status.js';
-import { SafeEmitter } from './emitter.js';
 import { Task } from './task.js';
 import { statusOf, type Tracked } from './tracked.js';
 
 /** The public face of a task: checks arguments and names feeds. */
-class Source extends SafeEmitter implements RssSource {
+class Source extends SafeEmitter<RssSourceEvents> implements RssSource {
   readonly name: string;
   readonly #task: Task;
   /** Whether feeds that are added now begin paused. */

@@ -1,5 +1,6 @@
 import type { Feed } from '../config/feed.js';
 import type { Settings } from '../config/resolve.js';
+import { settlesWithin } from '../deadline.js';
 import { BackPressure } from '../deliver/back-pressure.js';
 import { Courier } from '../deliver/courier.js';
 import { Destination } from '../deliver/destination.js';
@@ -12,11 +13,11 @@ import type { Log } from '../log.js';
 import { Hosts } from '../schedule/hosts.js';
 import type { PollResult } from '../types/events.js';
 import type { KafkaLink } from '../types/link.js';
-import { Holds, settlesWithin } from './deadline.js';
-import type { Events } from './emitter.js';
 import { HealthMonitor } from './health.js';
+import { Holds } from './holds.js';
 import type { Pipeline } from './poll.js';
 import { Poller } from './poller.js';
+import type { Events } from './reporter.js';
 import { Reporter } from './reporter.js';
 import { Roster } from './roster.js';
 import { Share } from './share.js';
@@ -190,6 +191,7 @@ export class Task {
     const packer = new Packer(settings, () => (settings.sink ? undefined : this.#destination.link));
     const courier = new Courier(outbox, packer, {
       retries: (failures) => this.poller.running && !(pressure.full && failures >= FAILURES_WHEN_FULL),
+      confirmed: () => health.worked('commit'),
       serializerFailed: (error) => failed('commit', error),
     });
     const hosts = new Hosts(settings.concurrency, settings.concurrencyPerHost);

@@ -47,6 +47,8 @@ export class Tracked implements Due {
   maxAgeMs = 0;
   movedTo: string | undefined;
   failures = 0;
+  /** Whether the last poll failed in the sink or store. */
+  undelivered = false;
   lastError: ErrorStatus | null = null;
   lastSuccessAt: number | undefined;
   lastItemAt: number | undefined;

@@ -1,13 +1,4 @@
-/** Waits until the work settles, either way, or the time is up. Tells whether it settled. */
-export async function settlesWithin(ms: number, work: Promise<unknown>): Promise<boolean> {
-  let timer: NodeJS.Timeout | undefined;
-  const late = new Promise<boolean>((resolve) => {
-    timer = setTimeout(resolve, ms, false);
-  });
-  const settled = await Promise.race([Promise.allSettled([work]).then(() => true), late]);
-  clearTimeout(timer);
-  return settled;
-}
+import { settlesWithin } from '../deadline.js';
 
 /** Listeners' work that commits and the end of `stop()` wait for, each for a limited time. */
 export class Holds {

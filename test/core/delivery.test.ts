@@ -1,0 +1,176 @@
+import { expect, test, vi } from 'vitest';
+import { feedOf, item, rss } from '../support/feeds.js';
+import { gate, next, rig, until } from './rig.js';
+
+const range = (count) => Array.from({ length: count }, (_, n) => n);
+
+test('records are written, then state is saved, then `item` is emitted', async () => {
+  const { open, sink, store } = await rig({ '/feed': feedOf('a') });
+  const source = open();
+  const seen = [];
+  source.on('item', () => seen.push([sink.records.length, store.values.size]));
+  vi.spyOn(sink, 'write').mockImplementation(async () => seen.push(['write', store.values.size]));
+  await source.pollOnce();
+  expect(seen).toEqual([
+    ['write', 0],
+    [0, 1],
+  ]);
+});
+
+test.each([
+  ['id', (url) => `${url} a`],
+  ['feed', (url) => url],
+  [null, () => null],
+  [({ title }) => title.toUpperCase(), () => 'A'],
+])('key %s', async (key, expected) => {
+  const { poll, sink, url } = await rig();
+  await poll(feedOf('a'), { key });
+  expect(sink.records[0].key).toBe(expected(url()));
+});
+
+test('a feed has its own topic, and a skipped item goes to the dead-letter topic', async () => {
+  const linked = rss(item('a', '<title>a</title><link>/a</link>'));
+  const { poll, sink, url } = await rig({ '/feed': linked, '/own': feedOf('b') });
+  const feeds = [url(), { url: url('/own'), topic: 'own' }];
+  await poll(undefined, { feeds, topic: 'news', incomplete: 'skip', deadLetterTopic: 'dead' });
+  expect(sink.records.sort((a, b) => a.value.id.localeCompare(b.value.id))).toMatchObject([
+    { topic: 'news' },
+    { topic: 'dead', headers: { 'rss.dead.reason': 'incomplete', 'rss.dead.topic': 'own' } },
+  ]);
+});
+
+test('pollOnce() rejects when the sink fails, and loses nothing', async () => {
+  const { open, sink, store, events, fresh } = await rig({ '/feed': { body: feedOf('a'), headers: { etag: '"1"' } } });
+  const cause = new Error('disk full');
+  vi.spyOn(sink, 'write').mockRejectedValueOnce(cause);
+  const source = open();
+  await expect(source.pollOnce()).rejects.toMatchObject({ code: 'sink', cause });
+  expect([store.values.size, events.item, events.feedError, source.status().health]).toEqual([0, [], [], 'down']);
+  await source.pollOnce();
+  expect([fresh(), source.status().health]).toEqual([['a'], 'up']);
+});
+
+test('a running source keeps what it fetched through an outage, and does not write twice when only the save failed', async () => {
+  const { open, sink, saves, events, routes, fresh } = await rig({ '/feed': feedOf('a') });
+  vi.spyOn(sink, 'write').mockRejectedValueOnce(new Error('sink down'));
+  saves.mockRejectedValueOnce(new Error('postgres://app:hunter22@db is down'));
+  const source = open();
+  source.once('deliveryError', () => Object.assign(routes, { '/feed': feedOf('b') }));
+  await source.start();
+  await next(source, 'item');
+  expect(fresh()).toEqual(['a']);
+  expect(events.deliveryError.map(({ code }) => code)).toEqual(['sink', 'store']);
+  expect(events.deliveryError[1].cause.message).toBe('postgres://db is down');
+  expect(events.health).toEqual(['up', 'down', 'up']);
+});
+
+test('a save that failed but went through is found out', async () => {
+  const { open, store, saves, fresh } = await rig({ '/feed': feedOf('a') });
+  saves.mockImplementationOnce(async (changes) => {
+    for (const [key, value] of changes) store.values.set(key, value);
+    throw new Error('timed out');
+  });
+  const source = open();
+  await source.start();
+  await next(source, 'item');
+  await source.pollOnce();
+  expect([fresh(), saves.mock.calls.length, source.status().health]).toEqual([['a'], 1, 'up']);
+});
+
+test('a feed that the sink never takes holds up no other', async () => {
+  const { open, url, events } = await rig({ '*': ({ url }) => feedOf([url]) });
+  const sink = {
+    async write(records) {
+      if (records.some(({ value }) => value.id === '/0')) throw new Error('not that one');
+    },
+  };
+  await open({ feeds: range(30).map((n) => url(`/${n}`)), sink, concurrencyPerHost: 30 }).start();
+  await until(() => events.item.length === 29);
+  expect(new Set(events.item.map(({ value }) => value.id)).size).toBe(29);
+});
+
+test('calls on the adapters never overlap, and feeds that are ready share a commit', async () => {
+  const { open, url, sink, store } = await rig({ '*': feedOf('a') });
+  let busy = 0;
+  let most = 0;
+  const slow =
+    (call) =>
+    async (...values) => {
+      most = Math.max(most, ++busy);
+      await new Promise((resolve) => setTimeout(resolve, 20));
+      busy--;
+      return call(...values);
+    };
+  const write = vi.fn(slow(sink.write));
+  const offsetStore = { load: slow(store.load), save: slow(store.save) };
+  await open({ feeds: range(100).map((n) => url(`/${n}`)), sink: { write }, offsetStore }).pollOnce();
+  expect([most, sink.records.length]).toEqual([1, 100]);
+  expect(write.mock.calls.length).toBeLessThan(100);
+});
+
+test('fetching waits while the sink is slow', async () => {
+  const large = rss(item('a', `<description>${'x'.repeat(4e6)}</description>`));
+  const { open, url, requests } = await rig({ '*': large });
+  const { open: release, opened } = gate();
+  const source = open({ feeds: range(40).map((n) => url(`/${n}`)), sink: { write: () => opened } });
+  const polling = source.pollOnce();
+  await until(() => requests.length >= 12);
+  await new Promise((resolve) => setTimeout(resolve, 500));
+  expect(requests.length).toBeLessThan(20);
+  release();
+  expect((await polling).every(({ emitted }) => emitted === 1)).toBe(true);
+});
+
+test('a large feed goes in bounded commits, and a failure between them repeats and loses nothing', async () => {
+  const ids = range(12_000).map(String);
+  const whole = { body: feedOf(ids.toReversed()), headers: { etag: '"1"' } };
+  const { poll, sink } = await rig({ '/feed': ({ headers }) => (headers['if-none-match'] ? { status: 304 } : whole) });
+  const { write } = sink;
+  const writes = vi.spyOn(sink, 'write').mockImplementationOnce(write).mockRejectedValueOnce(new Error('down'));
+  await expect(poll()).rejects.toThrow('down');
+  expect(await poll()).toEqual(ids);
+  expect(Math.max(...writes.mock.calls.map(([records]) => records.length))).toBe(5000);
+});
+
+test('the transaction hook wraps write and save, and cannot hide a failure', async () => {
+  const { open, sink, saves, events } = await rig({ '/feed': feedOf('a') });
+  const writes = vi.spyOn(sink, 'write');
+  saves.mockRejectedValueOnce(new Error('conflict'));
+  const source = open({ transaction: (work) => work('handle').catch(() => {}) });
+  await expect(source.pollOnce()).rejects.toMatchObject({ code: 'store' });
+  expect(events.item).toEqual([]);
+  await source.pollOnce();
+  const contexts = [...writes.mock.calls, ...saves.mock.calls].map(([, { transaction }]) => transaction);
+  expect(contexts).toEqual(['handle', 'handle', 'handle', 'handle']);
+});
+
+test('a listener that throws or rejects is logged on one line, and the others still run', async () => {
+  const { open, fresh } = await rig({ '/feed': feedOf('ba') });
+  const logger = { warn() {}, error: vi.fn() };
+  const source = open({ logger });
+  const heard = { once: [], always: [] };
+  source.once('item', () => Promise.reject(new Error('later')));
+  source.on('item', () => {
+    throw new Error('two\nlines');
+  });
+  for (const [method, list] of [
+    ['once', heard.once],
+    ['on', heard.always],
+  ]) {
+    source[method]('item', Array.prototype.push, list);
+  }
+  await source.pollOnce();
+  expect([fresh(), heard.once.length, heard.always.length]).toEqual([['a', 'b'], 1, 2]);
+  expect(logger.error.mock.calls.flat()).toContain("A listener for 'item' failed: two\\u000alines");
+  expect(logger.error).toHaveBeenCalledTimes(3);
+});
+
+test('health.stopAfterMs stops a source that cannot deliver', async () => {
+  const { open } = await rig({ '/feed': feedOf('a') });
+  const sink = { write: () => Promise.reject(new Error('down')), close: vi.fn() };
+  const source = open({ sink, health: { stopAfterMs: 50 } });
+  await source.start();
+  expect(await next(source, 'error')).toMatchObject({ code: 'sink', message: expect.stringContaining('stopAfterMs') });
+  expect(sink.close).toHaveBeenCalledOnce();
+  await expect(source.pollOnce()).rejects.toThrow('stopAfterMs');
+});

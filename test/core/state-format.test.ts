@@ -1,0 +1,67 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { decodeState, encodeState } from '../../src/dedupe/state.js';
+import { feedOf } from '../support/feeds.js';
+import { rig, setClock } from './rig.js';
+
+const fixtures = new URL('../fixtures/state/', import.meta.url);
+const fixture = (name) => readFileSync(new URL(name, fixtures), 'utf8');
+const FORMATS = ['rss.xml', 'atom.xml', 'feed.json'];
+const feedsAt = (url) => FORMATS.map((id) => ({ id, url: url(`/${id}`), publicUrl: `https://example.org/${id}` }));
+const routes = () => Object.fromEntries(FORMATS.map((name) => [`/${name}`, fixture(name)]));
+
+// If this fails, upgrading would send items again. See "Changing the fingerprint" in docs/delivery.md.
+test('fingerprints and keys stay as released', async () => {
+  const { poll, url, sink } = await rig(routes());
+  await poll(undefined, { feeds: feedsAt(url) });
+  const pinned = sink.records.map(({ key, headers }) => `${headers['rss.fingerprint']} ${key}`);
+  expect(pinned.sort()).toEqual(fixture('fingerprints.txt').trim().split('\n'));
+});
+
+test.each(readdirSync(fixtures).filter((name) => name.startsWith('stored-')))('%s opens whole', async (name) => {
+  setClock('2026-03-10');
+  const { poll, url, store, requests, events, routes: served } = await rig(routes());
+  for (const [key, value] of Object.entries(JSON.parse(fixture(name)))) store.values.set(key, value);
+  expect(await poll(undefined, { feeds: feedsAt(url) })).toEqual([]);
+  expect(events.poll.map(({ status }) => status)).toEqual(['unchanged', 'unchanged', 'unchanged']);
+  expect(requests.map(({ headers }) => headers['if-none-match'])).toEqual(['"1"', '"1"', '"1"']);
+  served['/rss.xml'] = feedOf(['fresh', 'left']);
+  expect(await poll(undefined, { feeds: feedsAt(url) })).toEqual(['fresh']);
+});
+
+test.each([
+  ['empty', () => '', /damaged/],
+  ['cut short', (stored) => stored.slice(0, -5), /damaged/],
+  ['changed in one character', (stored) => stored.replace(/^(.{20})./, '$1!'), /damaged/],
+  ['from the future', (stored) => stored.replace('rss1', 'rss2'), /unknown version 'rss2'/],
+])('state that is %s fails its feed alone, until it is reset', async (_, damage, message) => {
+  const { poll, open, url, store, fresh } = await rig({ '/other': feedOf('z') });
+  await poll(feedOf('a'));
+  const damaged = damage(store.values.get(url()));
+  store.values.set(url(), damaged);
+  const source = open({ feeds: [url(), url('/other')] });
+  const [result] = await source.pollOnce();
+  expect(result).toMatchObject({ status: 'failed', error: { code: 'store', message: expect.stringMatching(message) } });
+  expect([fresh(), store.values.get(url())]).toEqual([['z'], damaged]);
+  await source.resetFeed(url());
+  await source.pollOnce();
+  expect(fresh()).toEqual(['a']);
+});
+
+test('state is ASCII and comes back as it was', () => {
+  const states = fc.record({ memory: fc.base64String(), etag: fc.string({ unit: 'binary' }), newest: fc.nat() });
+  fc.assert(
+    fc.property(states, (state) => {
+      expect(encodeState(state)).toMatch(/^[ -~]+$/);
+      expect(decodeState(encodeState(state), '')).toEqual(state);
+    }),
+    { seed: 1 },
+  );
+});
+
+test('state takes at most 32 bytes an item and a small header', async () => {
+  const { poll, store, url } = await rig();
+  await poll(feedOf(Array.from({ length: 1000 }, (_, n) => `https://example.org/a-long-address/${n}`)));
+  expect(store.values.get(url()).length).toBeLessThan(1000 * 30 + 200);
+});
