@@ -27,6 +27,8 @@ const blocking = pLimit(Math.max(1, (Number.parseInt(process.env.UV_THREADPOOL_S
 const DEFAULT_CONNECT_TIMEOUT_MS = 15_000;
 const RETRY_PAUSE_MS = 50;
 const FAILURE_RELEVANT_MS = 45_000;
+/** How a listener answers a protocol that it does not speak. */
+const HUNG_UP = /Disconnected.* in state (APIVERSION_QUERY|SSL_HANDSHAKE)|SSL handshake failed: Disconnected/;
 const LOGIN_REFUSED =
   /SASL authentication error|SaslAuthenticateRequest failed|SASL .*handshake failed|certificate verify failed|kafka\.sasl\.token failed/i;
 
@@ -106,7 +108,8 @@ export class Connection<Client extends Producer | KafkaConsumer> {
   explain(error: unknown): unknown {
     const failure = this.#failure;
     if (!failure || !isUnanswered(error) || performance.now() - failure.at > FAILURE_RELEVANT_MS) return error;
-    return Object.assign(new Error(`${messageOf(error)} (${failure.message})`), { code: codeOf(error) });
+    const hint = HUNG_UP.test(failure.message) ? '; check that kafka.ssl and kafka.sasl match the listener' : '';
+    return Object.assign(new Error(`${messageOf(error)} (${failure.message})${hint}`), { code: codeOf(error) });
   }
 
   /** Asks a broker about the cluster, and about `topic` if given. A refused login is not waited out. */

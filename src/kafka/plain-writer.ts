@@ -14,7 +14,7 @@ const ALONE = 1;
 export class PlainWriter {
   readonly #topics: DataTopics;
   /** The records that went through beside a refused one, and come again with the rest of their commit. */
-  #written = new Set<WireRecord>();
+  readonly #written = new WeakSet<WireRecord>();
   #batchBytes: number;
   #open?: { connection: Connection<Producer>; batchBytes: number; introduced: Set<string> };
 
@@ -38,11 +38,12 @@ export class PlainWriter {
       const suspects = await this.#send(records, this.#batchBytes, signal);
       const refused = suspects.length > 0 ? await this.#send(suspects, ALONE, signal) : [];
       if (refused.length < suspects.length) this.#batchBytes = smallerBatchBytes(this.#batchBytes, suspects);
-      const isRefused = new Set(refused);
-      this.#written = new Set(refused.length > 0 ? all.filter((record) => !isRefused.has(record)) : []);
       if (refused.length === 0) return undefined;
+      const isRefused = new Set(refused);
+      const written = all.filter((record) => !isRefused.has(record));
+      for (const record of written) this.#written.add(record);
       const topics = topicsOf(refused);
-      const taken = [...this.#written].filter(({ topic }) => topics.size === 1 && topics.has(topic));
+      const taken = written.filter(({ topic }) => topics.size === 1 && topics.has(topic));
       return { refused, fits: taken.reduce((most, record) => Math.max(most, sizeOf(record)), 0) || guessFit(refused) };
     } catch (error) {
       // What is still queued must not arrive after the source has sent it again.

@@ -86,8 +86,9 @@ export class Task {
         return await this.#committer.commit(work);
       } catch (error) {
         this.#topics.forget();
-        // Finds out now whether it was a successor, so that no passing error is reported first.
+        // Finds out now whether it was a successor or a lost partition, so that no passing error is reported first.
         if (isFenced(error)) await this.#lease.producer(signal);
+        work.mayBegin?.();
         throw error;
       }
     });
@@ -100,7 +101,9 @@ export class Task {
 
   /** Call once the lifetime has ended and no load or commit is under way. */
   async close(): Promise<void> {
-    await Promise.all([this.#watching, this.#lease.release(), this.#group?.close()]);
+    // The watch may be making a producer.
+    await this.#watching;
+    await Promise.all([this.#lease.release(), this.#group?.close()]);
     await this.storage.close();
   }
 

@@ -1,0 +1,78 @@
+// Three 'auto' processes under a seeded run of faults: briefly in the test suite, at length in the soak.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { createFleet, seeded } from './fleet.js';
+
+const SESSION_MS = 3000;
+const HOSTS = 3;
+const EAGER_COMPACTION = { 'segment.ms': 10_000, 'min.cleanable.dirty.ratio': 0.01 };
+
+/** The broker has to allow the short session, which is what lets 200 faults fit in twenty minutes. */
+export const CHAOS_BROKER = {
+  properties: {
+    'group.min.session.timeout.ms': SESSION_MS,
+    'transaction.abort.timed.out.transaction.cleanup.interval.ms': 1000,
+    'log.cleaner.backoff.ms': 1000,
+  },
+};
+
+/** `faults` lists 'kill', 'freeze', 'join', 'leave', 'restart broker' and 'kill broker' in order. */
+export async function runChaos(broker, faults, seed, onFault = (_fault, _index) => {}) {
+  const random = seeded(seed);
+  const fleet = await createFleet(broker.brokers, {
+    kafka: { consumer: { 'session.timeout.ms': SESSION_MS }, offsetsTopic: { config: EAGER_COMPACTION } },
+  });
+  const running = [];
+  const join = () => running[running.push(fleet.launch()) - 1];
+  const pick = () => running[Math.floor(random() * running.length)];
+  const take = () => running.splice(running.indexOf(pick()), 1)[0];
+  const killed = new Set();
+  const inflict = {
+    async kill() {
+      const host = take();
+      killed.add(host);
+      await host.end('SIGKILL');
+      if (running.length < HOSTS) join();
+    },
+    async freeze() {
+      const { child } = pick();
+      child.kill('SIGSTOP');
+      await sleep(SESSION_MS + 500 + random() * 2500);
+      child.kill('SIGCONT');
+    },
+    async join() {
+      const host = join();
+      if (running.length > HOSTS + 1) await inflict.leave();
+      if (running.includes(host)) await host.started();
+    },
+    async leave() {
+      const host = take();
+      await host.started();
+      await host.end('SIGTERM');
+      if (running.length < HOSTS - 1) join();
+    },
+    'restart broker': () => afterStarts(() => broker.restart()),
+    'kill broker': () => afterStarts(() => broker.kill().then(() => broker.restart())),
+  };
+  // A host that finds no broker when it starts gives up, as it should.
+  const afterStarts = (fault) => Promise.all(running.map((host) => host.started())).then(fault);
+
+  try {
+    while (running.length < HOSTS) join();
+    await fleet.until('all hosts have a share', () => running.every((host) => host.share().length > 0));
+    await fleet.flowing();
+    for (const [index, fault] of faults.entries()) {
+      await sleep(random() * 500);
+      onFault(fault, index);
+      await inflict[fault]();
+      // One fault in three strikes while the fleet is still recovering from the last.
+      if (random() > 1 / 3) await fleet.flowing();
+    }
+    await afterStarts(() => fleet.flowing());
+    const tally = await fleet.tally();
+    const errors = fleet.hosts.flatMap((host) => host.of('error'));
+    const crashes = fleet.hosts.filter((host) => !killed.has(host) && host.child.exitCode !== 0).length;
+    return { ...tally, errors, crashes };
+  } finally {
+    await fleet.close();
+  }
+}

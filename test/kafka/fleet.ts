@@ -1,0 +1,124 @@
+// Host processes over growing feeds. Nothing here imports Vitest, so the soak can use it too.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { readTopic, uniqueName } from '../support/broker.js';
+
+const HOST = fileURLToPath(new URL('host.mjs', import.meta.url));
+const WINDOW = 100;
+
+/** Numbers from 0 up to 1, the same for the same seed. */
+export function seeded(seed) {
+  let state = seed;
+  return () => {
+    state = (Math.imul(state, 1_664_525) + 1_013_904_223) >>> 0;
+    return state / 2 ** 32;
+  };
+}
+
+/** Every request adds an item to its feed, so a host is in a transaction most of the time. */
+async function growingFeeds(count) {
+  const lengths = Array(count).fill(0);
+  const feeds = { growing: true };
+  const server = createServer((request, response) => {
+    const feed = Number(request.url.slice(1));
+    if (feeds.growing) lengths[feed]++;
+    const items = Array.from({ length: Math.min(WINDOW, lengths[feed]) }, (_, age) => `${feed}-${lengths[feed] - age}`)
+      .map((id) => `<item><guid isPermaLink="false">${id}</guid><title>${id}</title></item>`)
+      .join('');
+    response.end(`<rss version="2.0"><channel><title>Tide tables</title>${items}</channel></rss>`);
+  }).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  return Object.assign(feeds, {
+    urls: lengths.map((_, feed) => `http://127.0.0.1:${server.address().port}/${feed}`),
+    published: () => lengths.flatMap((length, feed) => Array.from({ length }, (_, n) => `${feed}-${n + 1}`)),
+    close: () => server.close().closeAllConnections(),
+  });
+}
+
+export async function createFleet(brokers, { feedCount = 12, kafka = {} } = {}) {
+  const name = uniqueName('fleet');
+  const feeds = await growingFeeds(feedCount);
+  const hosts = [];
+  const deliveredAt = new Map();
+
+  async function until(what, condition, timeoutMs = 90_000) {
+    for (const deadline = Date.now() + timeoutMs; !(await condition()); await sleep(25)) {
+      if (Date.now() < deadline) continue;
+      const tail = ({ child, events }) =>
+        `${child.pid} ${child.exitCode ?? child.signalCode} ${JSON.stringify(events.slice(-4))}`;
+      throw new Error(`Timed out waiting until ${what}. The last hosts:\n${hosts.slice(-5).map(tail).join('\n')}`);
+    }
+  }
+
+  function launch(config = {}) {
+    const defaults = { name, topic: name, feeds: feeds.urls, pollIntervalMs: 100, kafka: { brokers, ...kafka } };
+    const child = spawn(process.execPath, [HOST, JSON.stringify({ ...defaults, ...config })], {
+      stdio: ['pipe', 'pipe', 'inherit'],
+    });
+    const events = [];
+    const of = (wanted) => events.filter(({ event }) => event === wanted).map(({ data }) => data);
+    const exited = once(child, 'close');
+    const host = {
+      child,
+      events,
+      of,
+      exited,
+      deliveries: 0,
+      share: () => of('assignment').at(-1) ?? [],
+      started: () => until('a host has started', () => of('started').length > 0),
+      /** Resolves with the exit code and the signal. */
+      async end(signal) {
+        child.kill(signal);
+        await until('a host has exited', () => child.exitCode !== null || child.signalCode !== null);
+        return exited;
+      },
+    };
+    createInterface({ input: child.stdout }).on('line', (line) => {
+      const { event, data, at } = JSON.parse(line);
+      if (event !== 'delivered') return events.push({ event, data });
+      deliveredAt.set(data, at);
+      host.deliveries++;
+    });
+    hosts.push(host);
+    return host;
+  }
+
+  const idsIn = async (properties?) =>
+    (await readTopic(brokers, name, properties)).map(({ value }) => JSON.parse(value).id);
+
+  return {
+    name,
+    urls: feeds.urls,
+    hosts,
+    launch,
+    until,
+    /** Resolves once every feed has delivered an item after this call. */
+    flowing(timeoutMs?) {
+      const since = Date.now();
+      return until('every feed delivers', () => feeds.urls.every((url) => deliveredAt.get(url) > since), timeoutMs);
+    },
+    /** Lets the running hosts catch up, stops them, and compares the topic with what the feeds published. */
+    async tally() {
+      feeds.growing = false;
+      const published = feeds.published();
+      for (let tries = 0; tries < 60 && new Set(await idsIn()).size < published.length; tries++) await sleep(500);
+      await Promise.all(hosts.map((host) => host.end('SIGTERM')));
+      const ids = await idsIn();
+      const seen = new Set(ids);
+      return {
+        published: published.length,
+        lost: published.filter((id) => !seen.has(id)).length,
+        repeated: ids.length - seen.size,
+        aborted: (await idsIn({ 'isolation.level': 'read_uncommitted' })).length - ids.length,
+      };
+    },
+    async close() {
+      await Promise.all(hosts.map((host) => host.end('SIGKILL')));
+      feeds.close();
+    },
+  };
+}

@@ -1,0 +1,23 @@
+// A service that embeds the built package. Its config is its argument; it prints one JSON line an event.
+import { createRssSource } from 'kafka-rss-source';
+
+const say = (event, data) => console.log(JSON.stringify({ event, data, at: Date.now() }));
+const logger = { warn: (message) => say('log', message), error: (message) => say('log', message) };
+
+const source = createRssSource({ ...JSON.parse(process.argv[2]), logger });
+source.on('poll', ({ url, emitted }) => emitted > 0 && say('delivered', url));
+source.on('assignment', ({ feeds }) => say('assignment', feeds));
+source.on('deliveryError', ({ message }) => say('deliveryError', message));
+source.on('error', ({ code, message }) => say('error', { code, message }));
+// No process.exit: the process has to end by itself.
+process.on('SIGTERM', () => source.stop());
+// The end of stdin means that the test is gone.
+process.stdin
+  .on('end', () => process.kill(process.pid, 'SIGKILL'))
+  .resume()
+  .unref();
+
+await source.start().then(
+  () => say('started'),
+  ({ code, message }) => code !== 'stopped' && say('error', { code, message }),
+);
