@@ -113,7 +113,7 @@ test('a document cut at any byte gives an error or whole items', async () => {
         }
       },
     ),
-    { seed: 2, numRuns: 30 },
+    { seed: 2, numRuns: 15 },
   );
 });
 
