@@ -24,7 +24,8 @@ let lastHead: WeakRef<{ head: string; roots: (Element | undefined)[] }> | undefi
 function rootsOf(head: string): (Element | undefined)[] {
   const last = lastHead?.deref();
   if (last?.head === head) return last.roots;
-  const roots = DECODINGS.map((decode) => parseElement(decode(head)));
+  const root = parseElement(head);
+  const roots = DECODINGS.map((decode) => decode(head)).map((text) => (text === head ? root : parseElement(text)));
   lastHead = new WeakRef({ head, roots });
   return roots;
 }
@@ -33,8 +34,10 @@ function readAsRome({ item, head }: { item: string; head: string }): ConnectFiel
   const roots = rootsOf(head);
   return DECODINGS.flatMap((decode, index) => {
     const root = roots[index];
-    const element = root && parseElement(decode(item), parentOfItems(root).scope);
-    return root && element ? [connectFields(element, root)] : [];
+    const text = decode(item);
+    if (!root || (index > 0 && text === item && root === roots[0])) return [];
+    const element = parseElement(text, parentOfItems(root).scope);
+    return element ? [connectFields(element, root)] : [];
   });
 }
 

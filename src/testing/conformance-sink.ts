@@ -1,15 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { RecordSink } from '../types/adapters.js';
 import type { FeedItem, FeedRecord } from '../types/item.js';
-import {
-  AWKWARD_TEXT,
-  brokenRules,
-  expectEqual,
-  expectRejection,
-  type Rules,
-  report,
-  withOpen,
-} from './conformance-run.js';
+import { brokenRules, expectRejection, type Rules, report, withOpen } from './conformance-run.js';
+import { AWKWARD_TEXT, expectEqual } from './conformance-values.js';
 
 /** How `checkRecordSink` reaches the sink under test. */
 export interface RecordSinkHarness {

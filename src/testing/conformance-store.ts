@@ -1,14 +1,7 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import type { OffsetStore } from '../types/adapters.js';
-import {
-  AWKWARD_TEXT,
-  brokenRules,
-  expectEqual,
-  expectRejection,
-  type Rules,
-  report,
-  withOpen,
-} from './conformance-run.js';
+import { brokenRules, expectRejection, type Rules, report, withOpen } from './conformance-run.js';
+import { AWKWARD_TEXT, expectEqual } from './conformance-values.js';
 
 /** How `checkOffsetStore` reaches the store under test. */
 export interface OffsetStoreHarness {

@@ -3,6 +3,7 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { importConnectOffsets } from '../../src/connect/index.js';
+import { connectIdentities } from '../../src/dedupe/connect-identity.js';
 import { createMemoryOffsetStore, createMemorySink } from '../../src/testing/index.js';
 import { serve } from '../support/feeds.js';
 import { polledItems, restOffsets } from './offsets.js';
@@ -35,4 +36,14 @@ describe.each(Object.keys(identities))('%s', (file) => {
     const sent = identities[file].map((identity) => `${identity} and a friend`);
     expect(await sentAfterImport(site, sent)).toHaveLength(sent.length);
   });
+});
+
+test.each([
+  ['a tag that never ends', `<${'a'.repeat(1_000_000)}<`],
+  ['nesting with no end', '<b>'.repeat(100_000)],
+  ['a number that is no character', '&#99999999999;'],
+])('%s leaves the fields before it readable', (_, description) => {
+  const item = `<item><title>a</title><description>${description}</description></item>`;
+  const read = { fields: {}, own: {}, markup: { item, head: '<rss version="2.0"><channel/></rss>' } };
+  expect(connectIdentities(read).at(-1).slice(0, 12)).toBe('a|null|null|');
 });

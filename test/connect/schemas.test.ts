@@ -91,7 +91,7 @@ test.each(['avro', 'protobuf'])(
 test('with JSON Schema it loses nothing while the registry refuses, and skips an item that does not fit', async () => {
   const { registry, runExample, values } = await setUp('json');
   registry.refusesLookUps = true;
-  await runExample().catch((error) => error);
+  expect((await runExample().catch((error) => error)).stderr).toContain('Forbidden');
   expect(await values()).toEqual([]);
 
   registry.refusesLookUps = false;
@@ -104,29 +104,22 @@ test('with JSON Schema it loses nothing while the registry refuses, and skips an
 // To compile it again: buf build schemas --as-file-descriptor-set --exclude-source-info -o schemas/item.binpb
 test('item.binpb is item.proto, compiled', () => {
   const compiled = createFileRegistry(fromBinary(FileDescriptorSetSchema, readFileSync('schemas/item.binpb')));
-  const fromBinpb = compiled
-    .getFile('item.proto')
-    .messages.map(({ name, fields }) => [
-      name,
-      fields.map((field) => [
-        field.localName,
-        field.number,
-        field.message?.name ?? ScalarType[field.scalar].toLowerCase(),
-        field.fieldKind === 'list',
-        field.proto.proto3Optional,
-      ]),
-    ]);
+  const fromBinpb = compiled.getFile('item.proto').messages.flatMap(({ name, fields }) =>
+    fields.map(({ localName, number, message, scalar, fieldKind, proto }) => {
+      const type = message?.name ?? ScalarType[scalar].toLowerCase();
+      return [name, localName, number, type, fieldKind === 'list', proto.proto3Optional];
+    }),
+  );
   const fromProto = proto
     .lookup('kafka_rss_source')
-    .nestedArray.map(({ name, fieldsArray }) => [
+    .nestedArray.flatMap(({ fieldsArray }) => fieldsArray)
+    .map(({ parent, name, id, type, repeated, options }) => [
+      parent.name,
       name,
-      fieldsArray.map((field) => [
-        field.name,
-        field.id,
-        field.type,
-        field.repeated,
-        Boolean(field.options?.proto3_optional),
-      ]),
+      id,
+      type,
+      repeated,
+      !!options?.proto3_optional,
     ]);
   expect(fromBinpb).toEqual(fromProto);
 });
