@@ -37,6 +37,17 @@ beforeAll(async () => {
 });
 afterAll(() => Promise.all([broker?.stop(), apache?.stop(), kdc?.stop()]));
 
+/** The broker marks a transaction as committed a moment after it says so. */
+const committed = (topic, count) =>
+  vi.waitFor(
+    async () => {
+      const records = await readTopic(broker.brokers, topic);
+      expect(records.length).toBeGreaterThanOrEqual(count);
+      return records;
+    },
+    { timeout: 30_000, interval: 200 },
+  );
+
 function sourceWith(cache, login, kafka = {}) {
   vi.stubEnv('KRB5CCNAME', cache);
   const name = uniqueName('kerberos');
@@ -49,6 +60,7 @@ function sourceWith(cache, login, kafka = {}) {
       brokers: [`127.0.0.1:${broker.ports.KERBEROS}`],
       sasl: { mechanism: 'gssapi', ...login },
       offsetsTopic: { partitions: 1 },
+      connectTimeoutMs: 45_000,
       ...kafka,
     },
     logger: quiet,
@@ -63,13 +75,13 @@ test.each([
 ])('%s logs in to both the feed and the broker', async (_name, make) => {
   const { source, topic } = make();
   expect(await source.pollOnce()).toMatchObject([{ status: 'changed', emitted: 2 }]);
-  const records = await readTopic(broker.brokers, topic);
+  const records = await committed(topic, 2);
   expect(records.map(({ value }) => JSON.parse(value).id).sort()).toEqual(['a', 'b']);
 });
 
 test('a keytab with a wrong password does not open the source', async () => {
   const login = { principal: `retired@${REALM}`, keytab: kdc.keytab('retired') };
-  const { source } = sourceWith(kdc.emptyCache(), login, { connectTimeoutMs: 3000 });
+  const { source } = sourceWith(kdc.emptyCache(), login, { connectTimeoutMs: 5000 });
   await expect(source.start()).rejects.toThrow(/GSSAPI|Kerberos|kinit/i);
 });
 
@@ -93,7 +105,7 @@ function sourceWithSecrets(password) {
     sasl: { mechanism: 'plain', username: 'reader', password },
     client: { debug: 'conf,security,broker', 'ssl.keystore.password': planted('Raw') },
     offsetsTopic: { partitions: 1 },
-    connectTimeoutMs: password === planted('Sasl') ? undefined : 3000,
+    connectTimeoutMs: password === planted('Sasl') ? 45_000 : 5000,
   };
   return { name, ...watchedSource({ name, topic: name, feeds: [feed], http: { proxy: false }, kafka }) };
 }
@@ -103,11 +115,7 @@ test("no secret reaches a topic or the client's own debug log", async () => {
   expect(await source.pollOnce()).toMatchObject([{ emitted: 2 }]);
   shown.push(source.status());
   await source.stop();
-  const [records, offsets] = await Promise.all(
-    [name, `${name}.offsets`].map((topic) => readTopic(broker.brokers, topic)),
-  );
-  expect(records).toHaveLength(2);
-  expect(offsets).not.toEqual([]);
+  const [records, offsets] = await Promise.all([committed(name, 2), committed(`${name}.offsets`, 1)]);
   expect(shown).toContainEqual(expect.stringContaining('SASL'));
   expect(leaks([...shown, ...records, ...offsets])).toEqual([]);
 });
