@@ -17,7 +17,7 @@ import {
 import { createRssSource, type FeedItem, RssSourceError, type Serializer } from 'kafka-rss-source';
 
 const topic = process.env.TOPIC ?? 'news';
-const registry = SchemaRegistryClient.newClient({
+const registry = new SchemaRegistryClient({
   baseURLs: [process.env.SCHEMA_REGISTRY_URL ?? 'http://localhost:8081'],
 });
 const byTopic = { subjectNameStrategyType: SubjectNameStrategyType.TOPIC };
