@@ -62,7 +62,7 @@ function itemOf(value: Buffer | null): { item?: FeedItem } {
   }
 }
 
-function letterOf(record: RawRecord, resentAt: (id: string) => number | undefined): DeadLetter {
+function letterOf(record: RawRecord, resentAt: (id: string) => string | undefined): DeadLetter {
   const { key, headers, partition, offset, timestamp } = infoOf(record);
   const dead = (name: string) => headers[DEAD_PREFIX + name];
   const id = `${partition}:${offset}`;
@@ -72,7 +72,6 @@ function letterOf(record: RawRecord, resentAt: (id: string) => number | undefine
     partition: Number(dead('partition')),
     offset: Number(dead('offset')),
   };
-  const resent = resentAt(id);
   return {
     id,
     at: new Date(timestamp).toISOString(),
@@ -86,7 +85,7 @@ function letterOf(record: RawRecord, resentAt: (id: string) => number | undefine
     headers: Object.fromEntries(Object.entries(headers).filter(([name]) => !name.startsWith(DEAD_PREFIX))),
     value: record.value,
     ...itemOf(record.value),
-    resentAt: resent === undefined ? null : new Date(resent).toISOString(),
+    resentAt: resentAt(id) ?? null,
   };
 }
 
@@ -98,7 +97,7 @@ export interface StoredLetter {
 }
 
 /** The id of the dead-letter topic. A mistyped name must not look like a topic with no letters. */
-export async function letterTopicId(cluster: Cluster, topic: string): Promise<string> {
+async function letterTopicId(cluster: Cluster, topic: string): Promise<string> {
   const found = await cluster.describe(topic);
   if (found) return found.id;
   throw new RssSourceError('admin', `There is no topic ${topic}. A consumer creates its own with the first letter.`);

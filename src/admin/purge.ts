@@ -45,7 +45,8 @@ async function deleteTopics(context: Context, topics: readonly string[]): Promis
 
 /**
  * Deletes the topics that a source created, with their records, and no others. Once its offsets topic is gone the
- * source starts afresh and sends its feeds' items again. It refuses while the source's group has members.
+ * source starts afresh and sends its feeds' items again. It refuses while the source's group has members; a
+ * source with fixed `tasks` joins no group, so stop that yourself first.
  */
 export async function purge(options: PurgeOptions): Promise<PurgeResult> {
   const context = contextOf(schema, options);

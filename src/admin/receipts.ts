@@ -15,10 +15,12 @@ export function receiptFor(key: string, sentTo: string): PlacedRecord {
   return { partition: 0, key, value: Buffer.from(JSON.stringify({ topic: sentTo })) };
 }
 
-/** When each letter was last sent again, by `receiptKey`. */
-export async function readReceipts(context: Context, deadLetterTopic: string): Promise<Map<string, number>> {
-  const receipts = new Map<string, number>();
+/** When each letter was last sent again, in ISO 8601, by `receiptKey`. */
+export async function readReceipts(context: Context, deadLetterTopic: string): Promise<Map<string, string>> {
+  const receipts = new Map<string, string>();
   const from = { topic: receiptsTopicOf(deadLetterTopic), group: resendIdOf(deadLetterTopic) };
-  await readTopic(context, from, ({ key, timestamp = 0 }) => receipts.set(String(key), timestamp));
+  await readTopic(context, from, ({ key, timestamp = 0 }) =>
+    receipts.set(String(key), new Date(timestamp).toISOString()),
+  );
   return receipts;
 }

@@ -2,25 +2,19 @@ import { z } from 'zod';
 import type { RssSourceConfig } from '../config/options.js';
 import { refuse } from '../config/problems.js';
 import { sourceSchema } from '../config/schema.js';
-import { ownHeaders, withoutSizeLimit } from '../consumer/dead-letter-writer.js';
 import { serializerFor } from '../deliver/formats.js';
 import { RssSourceError } from '../errors.js';
 import { kafkaError } from '../kafka/client.js';
 import { Cluster } from '../kafka/cluster.js';
-import { CALL_MS } from '../kafka/connection.js';
-import { initialBatchBytes } from '../kafka/limits.js';
-import { ensureTopic } from '../kafka/topics.js';
-import { Transactional } from '../kafka/transactional.js';
 import {
   type DeadLetter,
   type DeadLetterOptions,
   deadLetterSchema,
-  letterTopicId,
   readLetters,
   type StoredLetter,
 } from './dead-letters.js';
 import { contextOf, topicSchema } from './options.js';
-import { receiptFor, receiptsTopicOf, resendIdOf } from './receipts.js';
+import { Sender } from './sender.js';
 
 /** Which letters to send again, and how. */
 export interface ResendOptions extends DeadLetterOptions {
@@ -81,36 +75,24 @@ async function serialized({ origin, item, key, headers, value }: DeadLetter, top
   return Buffer.from(await serializerFor(format)(item, { topic, key, headers, value: item }));
 }
 
-/** Writes a letter and its receipt in one transaction, so that neither is ever seen without the other. */
 async function send(
-  producer: Transactional,
-  { letter, record, receiptKey }: StoredLetter,
+  sender: Sender,
+  stored: StoredLetter,
   topic: string,
   options: ResendOptions,
 ): Promise<Objection | undefined> {
   let value: Buffer | null;
   try {
-    value = await serialized(letter, topic, options);
+    value = await serialized(stored.letter, topic, options);
   } catch (error) {
     if (!(error instanceof RssSourceError && error.code === 'invalid')) throw error;
     return { reason: 'invalid', message: error.message };
   }
-  try {
-    await producer.connection.metadata(2 * CALL_MS, undefined, topic);
-    await producer.send([], {
-      topic: receiptsTopicOf(options.deadLetterTopic),
-      records: [receiptFor(receiptKey, topic)],
-    });
-    producer.connection.client.produce(topic, null, value, record.key, null, undefined, ownHeaders(record));
-    await producer.commit();
-    return undefined;
-  } catch (error) {
-    if (!(await producer.abort(2 * CALL_MS)) || !producer.tooLarge.has(topic)) throw error;
-    return { reason: 'too-large', message: `It is larger than max.message.bytes of ${topic}.` };
-  }
+  if (await sender.send({ ...stored.record, topic, value }, stored.receiptKey)) return undefined;
+  return { reason: 'too-large', message: `It is larger than max.message.bytes of ${topic}.` };
 }
 
-async function sendAll(cluster: Cluster, producer: Transactional, options: ResendOptions, result: ResendResult) {
+async function sendAll(cluster: Cluster, sender: Sender, options: ResendOptions, result: ResendResult) {
   const letters = await readLetters(cluster, options);
   const sendable = letters.filter(({ letter }) => !objectionTo(letter, options));
   if (!options.format && sendable.some(({ letter }) => letter.origin === 'source')) {
@@ -118,16 +100,17 @@ async function sendAll(cluster: Cluster, producer: Transactional, options: Resen
   }
   const exists = new Map<string, boolean>();
   for (const stored of letters) {
-    const { letter } = stored;
+    const letter = { ...stored.letter, resentAt: await sender.resentAt(stored.receiptKey) };
     const topic = options.to ?? letter.topic ?? '';
-    if (!exists.has(topic))
-      exists.set(topic, topicSchema.safeParse(topic).success && !!(await cluster.describe(topic)));
+    if (!exists.has(topic)) {
+      exists.set(topic, topicSchema.safeParse(topic).success && (await cluster.describe(topic)) !== undefined);
+    }
     const missing: Objection = {
       reason: 'no-topic',
       message: `There is no topic '${topic}'. Create it, or give \`to\`.`,
     };
     const objection =
-      objectionTo(letter, options) ?? (exists.get(topic) ? await send(producer, stored, topic, options) : missing);
+      objectionTo(letter, options) ?? (exists.get(topic) ? await send(sender, stored, topic, options) : missing);
     if (objection) result.unsent.push({ letter, ...objection });
     else result.sent.push(letter);
   }
@@ -143,26 +126,14 @@ export async function resendDeadLetters(options: ResendOptions): Promise<ResendR
   if (to === deadLetterTopic) refuse(['to: must differ from deadLetterTopic']);
   const result: ResendResult = { sent: [], unsent: [] };
   const cluster = await Cluster.open(context);
-  let producer: Transactional | undefined;
+  const sender = new Sender(cluster, deadLetterTopic);
   try {
-    await letterTopicId(cluster, deadLetterTopic);
-    await ensureTopic(cluster, receiptsTopicOf(deadLetterTopic), {
-      partitions: 1,
-      replicationFactor: kafka.topic?.replicationFactor,
-      config: { 'cleanup.policy': 'compact' },
-    });
-    // Taking the id fences any other re-send, so the receipts that are read next are all there will be.
-    producer = await Transactional.open(
-      withoutSizeLimit(context),
-      resendIdOf(deadLetterTopic),
-      initialBatchBytes(kafka),
-    );
-    await sendAll(cluster, producer, options, result);
+    await sendAll(cluster, sender, options, result);
     return result;
   } catch (error) {
     const doing = `send the letters of ${deadLetterTopic} again (${result.sent.length} were sent; calling again is safe)`;
     throw kafkaError(kafka, 'admin', doing, error);
   } finally {
-    await Promise.all([producer?.close(), cluster.close()]);
+    await Promise.all([sender.close(), cluster.close()]);
   }
 }

@@ -1,6 +1,6 @@
-import { EventEmitter } from 'eventemitter3';
+import type { EventEmitter } from 'eventemitter3';
 import { z } from 'zod';
-import { emitSafely } from '../consumer/report.js';
+import { SafeEmitter } from '../emitter.js';
 import type { RssSourceError } from '../errors.js';
 import { type Clock, HOUR, MINUTE, systemClock } from '../ops/clock.js';
 import { watcherShape } from '../ops/options.js';
@@ -93,19 +93,21 @@ export function watchDisk(options: WatchDiskOptions): DiskWatcher {
   const { kafka, log } = contextOf(schema, options);
   checkSupported(kafka);
   const { clock = systemClock, refreshMs = 5 * MINUTE, checkMs = HOUR, repeatMs = 6 * HOUR } = options;
-  const emitter = new EventEmitter<DiskEvents>();
+  const emitter = new SafeEmitter<DiskEvents>(log);
   const abort = new AbortController();
   const warnedAt = new Map<string, number>();
   let disks: BrokerDisk[] = [];
   let checkedAt = -Infinity;
   let cancel = () => {};
 
-  function warn(event: 'low' | 'unknown', disk: LowDisk | UnknownDisk | undefined, now: number): void {
-    const key = `${event} ${disk?.broker}`;
+  function warn(of: BrokerDisk, now: number): void {
+    const disk = of.known ? lowDisk(of, options) : of;
+    const key = `${of.broker} ${of.known}`;
     if (!disk || now - (warnedAt.get(key) ?? -Infinity) < repeatMs) return;
     warnedAt.set(key, now);
     log.warn(disk.message);
-    emitSafely(emitter, log, event, [disk]);
+    if ('known' in disk) emitter.emit('unknown', disk);
+    else emitter.emit('low', disk);
   }
 
   async function refresh(): Promise<void> {
@@ -119,13 +121,14 @@ export function watchDisk(options: WatchDiskOptions): DiskWatcher {
     disks = Array.isArray(result) ? result : [];
     if (!Array.isArray(result)) {
       log.warn(result.message);
-      return emitSafely(emitter, log, 'checkError', [result]);
+      emitter.emit('checkError', result);
+      return;
     }
     if (now - checkedAt >= checkMs) {
       checkedAt = now;
-      for (const disk of disks) warn(disk.known ? 'low' : 'unknown', disk.known ? lowDisk(disk, options) : disk, now);
+      for (const disk of disks) warn(disk, now);
     }
-    emitSafely(emitter, log, 'usage', [disks]);
+    emitter.emit('usage', disks);
   }
 
   let refreshing = refresh();

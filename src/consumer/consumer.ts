@@ -1,4 +1,4 @@
-import { EventEmitter } from 'eventemitter3';
+import { SafeEmitter } from '../emitter.js';
 import { RssSourceError } from '../errors.js';
 import { kafkaError } from '../kafka/client.js';
 import { createLog } from '../log.js';
@@ -11,7 +11,7 @@ import type { ConsumerStatus, RssConsumer, RssConsumerEvents, TopicPartition } f
 
 const stopped = () => new RssSourceError('stopped', 'This consumer has been stopped. Create a new one.');
 
-class Consumer extends EventEmitter<RssConsumerEvents> implements RssConsumer {
+class Consumer extends SafeEmitter<RssConsumerEvents> implements RssConsumer {
   readonly #settings: ConsumerSettings;
   readonly #report: Report;
   readonly #session: Session;
@@ -21,8 +21,8 @@ class Consumer extends EventEmitter<RssConsumerEvents> implements RssConsumer {
   #started = false;
 
   constructor(settings: ConsumerSettings) {
-    super();
     const log = createLog(settings.logger);
+    super(log);
     this.#settings = settings;
     this.#report = createReport(this, log, settings.deadLetterTopic);
     this.#session = new Session({ kafka: settings.kafka, log, code: 'consumer' }, settings, this.#report);

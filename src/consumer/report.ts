@@ -1,30 +1,10 @@
 import type { EventEmitter } from 'eventemitter3';
-import { messageOf } from '../errors.js';
 import type { Log } from '../log.js';
 import type { Report } from './ports.js';
 import type { RssConsumerEvents } from './types.js';
 
 /** The same trouble is logged once in this time; listeners hear of it every time. */
 const REPEAT_MS = 60_000;
-
-/** Calls each listener by itself, so that one that throws or rejects is logged and keeps no other from its turn. */
-export function emitSafely<Events extends object>(
-  emitter: EventEmitter<Events>,
-  log: Log,
-  name: EventEmitter.EventNames<Events>,
-  args: readonly unknown[],
-): void {
-  const failed = (error: unknown) => log.error(`A listener for '${String(name)}' failed: ${messageOf(error)}`);
-  for (const listener of emitter.listeners(name)) {
-    // Takes it off only if it was added with once().
-    emitter.removeListener(name, listener, undefined, true);
-    try {
-      Promise.resolve(Reflect.apply(listener, emitter, args)).catch(failed);
-    } catch (error) {
-      failed(error);
-    }
-  }
-}
 
 /** Whatever means that a record is late or set aside reaches the log, whether or not the host listens. */
 export function createReport(emitter: EventEmitter<RssConsumerEvents>, log: Log, deadLetterTopic?: string): Report {
@@ -47,6 +27,6 @@ export function createReport(emitter: EventEmitter<RssConsumerEvents>, log: Log,
   return (name, ...args) => {
     const line = lines[name];
     if (line) Reflect.apply(line, undefined, args);
-    emitSafely(emitter, log, name, args);
+    Reflect.apply(emitter.emit, emitter, [name, ...args]);
   };
 }

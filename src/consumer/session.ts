@@ -1,4 +1,5 @@
 import { kafkaSecrets } from '../config/kafka.js';
+import { settlesWithin } from '../deadline.js';
 import { RssSourceError } from '../errors.js';
 import type { Context } from '../kafka/connection.js';
 import { createRedact } from '../secrets.js';
@@ -11,15 +12,6 @@ import { Pump } from './pump.js';
 
 /** How long the last commit may take once the handlers are done or given up on. */
 const LAST_COMMIT_MS = 5000;
-
-/** Resolves with whether the work ended in time. */
-async function endsWithin(ms: number, work: Promise<unknown>): Promise<boolean> {
-  let timer: NodeJS.Timeout | undefined;
-  const late = new Promise<boolean>((resolve) => {
-    timer = setTimeout(resolve, ms, false);
-  });
-  return Promise.race([work.then(() => true), late]).finally(() => clearTimeout(timer));
-}
 
 /** Wires the dispatcher to Kafka, from `open` to `close`. */
 export class Session {
@@ -79,14 +71,14 @@ export class Session {
   async close(): Promise<void> {
     const { stopTimeoutMs } = this.#settings;
     const handedBack = this.dispatcher.stop();
-    if (!(await endsWithin(stopTimeoutMs, handedBack))) {
+    if (!(await settlesWithin(stopTimeoutMs, handedBack))) {
       const error = new RssSourceError(
         'stopped',
         `A handler or a commit did not end within stopTimeoutMs (${stopTimeoutMs} ms). Its records will be delivered again.`,
       );
       this.#report('consumerError', error);
       this.dispatcher.abandon(error);
-      await endsWithin(LAST_COMMIT_MS, handedBack);
+      await settlesWithin(LAST_COMMIT_MS, handedBack);
     }
     this.#pump?.stop();
     await Promise.all([this.#member?.close(), this.#deadLetters?.close()]);

@@ -1,6 +1,6 @@
 // Puts records in topics and reads a group's offsets, with a client of its own.
 import kafkaClient from '@confluentinc/kafka-javascript';
-import { afterAll, beforeAll } from 'vitest';
+import { afterAll, beforeAll, expect, vi } from 'vitest';
 import { sharedBrokers, uniqueName } from './broker.js';
 
 const { Kafka, logLevel } = kafkaClient.KafkaJS;
@@ -55,6 +55,7 @@ function clusterOf(kafka) {
         topics: [{ topic, numPartitions: partitions.length, configEntries }],
         timeout: 30_000,
       });
+      await vi.waitFor(async () => expect(await admin.listTopics()).toContain(topic), 30_000);
       await Promise.all(partitions.map((records, at) => records.length > 0 && write(topic, records, at)));
       return topic;
     },
