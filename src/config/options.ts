@@ -98,7 +98,7 @@ export interface HealthOptions {
    */
   intervalMs?: number;
   /**
-   * How long it may take to answer.
+   * How long it may take to answer. A load or commit of any adapter that takes three times as long is an outage too.
    * @defaultValue 10,000
    */
   timeoutMs?: number;

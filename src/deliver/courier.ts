@@ -32,6 +32,8 @@ export interface CourierListener {
   serializerFailed(error: RssSourceError): void;
   /** A commit that was reported as failed turned out to have gone through. */
   confirmed(): void;
+  /** Passes the serializer's work on, and reports it if it hangs. */
+  timed(packing: Promise<Packed>): Promise<Packed>;
 }
 
 /** Sees one feed's news through to their commit, in parcels of bounded size, however often that has to be tried. */
@@ -73,7 +75,7 @@ export class Courier {
       signal.throwIfAborted();
       try {
         const packing = this.#packer.pack(next, feed, promoted);
-        const packed = packing instanceof Promise ? await packing : packing;
+        const packed = packing instanceof Promise ? await this.#listener.timed(packing) : packing;
         items.push(packed);
         bytes += packed.bytes;
       } catch (error) {

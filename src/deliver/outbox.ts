@@ -24,6 +24,8 @@ export interface OutboxListener {
   held(): Promise<unknown> | undefined;
   committed(commit: Commit): void;
   loaded(): void;
+  /** Passes a call on, and reports it if it hangs. */
+  timed<T>(step: 'load' | 'commit', what: string, call: Promise<T>): Promise<T>;
   failed(step: 'load' | 'commit', error: RssSourceError): void;
 }
 
@@ -120,7 +122,8 @@ export class Outbox {
     const jobs = take(this.#loads, LOAD_KEYS, () => true);
     if (jobs.length === 0) return;
     try {
-      const loaded = await this.#destination.load([...new Set(jobs.map(({ input }) => input))], this.#signal);
+      const keys = [...new Set(jobs.map(({ input }) => input))];
+      const loaded = await this.#listener.timed('load', 'Loading state', this.#destination.load(keys, this.#signal));
       this.#listener.loaded();
       for (const { input, resolve } of jobs) resolve(loaded.get(input));
     } catch (error) {
@@ -140,7 +143,7 @@ export class Outbox {
     const parcels = jobs.map(({ input }) => input);
     const began = performance.now();
     try {
-      const refusal = await this.#destination.commit(parcels, this.#signal);
+      const refusal = await this.#listener.timed('commit', 'A commit', this.#destination.commit(parcels, this.#signal));
       if (refusal) return this.#refuse(jobs, refusal);
     } catch (error) {
       if (this.#fail('commit', jobs, error)) this.#failures++;

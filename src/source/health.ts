@@ -8,6 +8,9 @@ import { errorStatus, type Tracked } from './tracked.js';
 
 type Step = 'load' | 'commit' | 'check';
 
+/** A load or commit may take this many times as long as the health check before it counts as an outage. */
+const STALL_FACTOR = 3;
+
 /** Keeps the source's health, and reports when delivery fails, recovers or has been down too long. */
 export class HealthMonitor {
   readonly #options: Settings['health'];
@@ -49,7 +52,7 @@ export class HealthMonitor {
       try {
         await link.check(this.#options.timeoutMs);
         this.worked('check');
-        if (idle()) this.worked('commit');
+        if (idle()) this.#clear(['commit']);
       } catch (error) {
         this.failed('check', asSourceError(error, 'sink'));
       }
@@ -80,9 +83,25 @@ export class HealthMonitor {
 
   /** A commit that works shows that all is well; a load or a check speaks only for itself. */
   worked(step: Step): void {
+    if (this.#faults.size > 0) this.#clear(step === 'commit' ? [...this.#faults] : [step]);
+  }
+
+  /** A call that hangs cannot be called off, since calls never overlap, but it must not pass for a quiet spell. */
+  async timed<T>(step: Step, what: string, call: Promise<T>): Promise<T> {
+    const ms = STALL_FACTOR * this.#options.timeoutMs;
+    const stalled = () =>
+      this.failed(step, new RssSourceError(step === 'load' ? 'store' : 'sink', `${what} has taken over ${ms} ms`));
+    const timer = setTimeout(stalled, Math.min(ms, 2 ** 31 - 1)).unref();
+    try {
+      return await call;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  #clear(steps: readonly Step[]): void {
     if (!this.#open || this.#faults.size === 0) return;
-    if (step === 'commit') this.#faults.clear();
-    else this.#faults.delete(step);
+    for (const step of steps) this.#faults.delete(step);
     if (this.#faults.size > 0) return;
     clearTimeout(this.#downTimer);
     this.deliveryError = null;

@@ -178,6 +178,7 @@ export class Task {
       this.#destination,
       {
         failed,
+        timed: (step, what, call) => health.timed(step, what, call),
         held: () => this.holds.released(),
         loaded: () => health.worked('load'),
         committed: (commit) => {
@@ -192,6 +193,7 @@ export class Task {
     const courier = new Courier(outbox, packer, {
       retries: (failures) => this.poller.running && !(pressure.full && failures >= FAILURES_WHEN_FULL),
       confirmed: () => health.worked('commit'),
+      timed: (packing) => health.timed('commit', 'The serializer', packing),
       serializerFailed: (error) => failed('commit', error),
     });
     const hosts = new Hosts(settings.concurrency, settings.concurrencyPerHost);

@@ -174,3 +174,14 @@ test('health.stopAfterMs stops a source that cannot deliver', async () => {
   expect(sink.close).toHaveBeenCalledOnce();
   await expect(source.pollOnce()).rejects.toThrow('stopAfterMs');
 });
+
+test('a commit that hangs is reported, and ends the outage when it goes through', async () => {
+  const { open, events } = await rig({ '/feed': feedOf('a') });
+  const writing = gate();
+  const source = open({ sink: { write: () => writing.opened }, health: { timeoutMs: 20 } });
+  await source.start();
+  expect((await next(source, 'deliveryError')).message).toBe('A commit has taken over 60 ms');
+  writing.open();
+  await next(source, 'item');
+  expect(events.health).toEqual(['up', 'down', 'up']);
+});
