@@ -1,6 +1,7 @@
 import type { EventEmitter } from 'eventemitter3';
+import { settlesWithin } from '../deadline.js';
 import type { RssSourceError } from '../errors.js';
-import type { RssSourceEvents } from '../types/events.js';
+import type { Assignment, RssSourceEvents } from '../types/events.js';
 import type { RssSource } from '../types/source.js';
 
 /** `error` is left out: a listener for it would keep an unheard error from being thrown. */
@@ -29,21 +30,18 @@ export function attach(
 ): () => Promise<void> {
   let closing: Promise<void> | undefined;
   const stop = (error?: RssSourceError) => {
-    if (!closing) {
-      detach();
-      closing = close(error);
-      source.hold(closing);
-    }
+    detach();
+    closing ??= close(error).finally(leave);
     return closing;
   };
-  const detach = listen(source, { ...listeners, stopped: (error) => void stop(error) });
+  const detach = listen(source, listeners);
+  // Only the source's end waits, so a watcher that is stopped by itself delays no commit.
+  const leave = listen(source, { stopped: (error) => source.hold(stop(error)) });
   return () => stop();
 }
 
+/** Whether the process has dropped out of its group, as in an outage, rather than handed its feeds on. */
+export const isAdrift = ({ partitions }: Assignment) => partitions?.length === 0;
+
 /** Waits for a watcher's last work, but not for a disk or server that hangs. */
-export async function withinClosingTime(work: Promise<unknown>): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  await Promise.race([work, new Promise((resolve) => (timer = setTimeout(resolve, CLOSING_MS)))]).finally(() =>
-    clearTimeout(timer),
-  );
-}
+export const withinClosingTime = (work: Promise<unknown>) => settlesWithin(CLOSING_MS, work);

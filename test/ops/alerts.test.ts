@@ -90,6 +90,23 @@ describe('incidents', () => {
     expect(await during()).toEqual(['feed-failing 1']);
   });
 
+  test('an incident lasts while the process is out of its group', async () => {
+    const { source, breakFeed, publish, during } = await alerted();
+    await breakFeed();
+    await during();
+    source.emit('assignment', { feeds: [], partitions: [] });
+    await publish(1);
+    expect(await during()).toEqual(['feed-recovered 1']);
+  });
+
+  test('of the warnings, only one about the offsets topic is told', async () => {
+    const { source, during } = await alerted();
+    for (const expected of [['offsets 1'], []]) {
+      for (const code of ['offsets', 'date']) source.emit('warning', { code, url: '', message: code });
+      expect(await during()).toEqual(expected);
+    }
+  });
+
   test('gaps of a feed are one incident until six hours pass without one', async () => {
     const { site, poll, during } = await alerted();
     const rounds = [];
@@ -244,6 +261,16 @@ describe('shutdown', () => {
     await alerts.stop();
     expect(tries).toBe(2);
     expect(logger.lines).toEqual([expect.stringContaining('will be tried again')]);
+  });
+
+  test('a notifier that hangs is given up, and delays no commit meanwhile', async () => {
+    const { alerts, breakFeed, publish, sink, logger } = await alerted({ notify: () => new Promise(() => {}) });
+    await breakFeed();
+    const stopping = alerts.stop();
+    await publish(1);
+    expect([sink.records.length, logger.lines]).toEqual([1, []]);
+    await stopping;
+    expect(logger.lines).toEqual([expect.stringMatching(/^Alert not sent.*no answer in time.*A feed keeps failing/)]);
   });
 
   test('a mute still covers a failing feed, but not a gap, which would never be told', async () => {

@@ -91,6 +91,17 @@ test('under fan-out only the process that has the feed answers for it', async ()
   ]);
 });
 
+test('a process that has dropped out of its group still answers', async () => {
+  const { source, clock, seen } = await watched(DAILY);
+  await source.start();
+  await source.removeFeed('a');
+  await source.removeFeed('b');
+  await clock.advance(DAY);
+  source.emit('assignment', { feeds: [], partitions: [] });
+  await clock.advance(DAY);
+  expect(seen).toEqual(['03-11T00:00 violated 0']);
+});
+
 test('the count outlives a restart, and a state is not reported again', async () => {
   const directory = await temporaryDirectory();
   const seen = [];

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { createLog } from '../../log.js';
 import type { RssSource } from '../../types/source.js';
-import { attach } from '../attach.js';
+import { attach, isAdrift } from '../attach.js';
 import { HOUR } from '../clock.js';
 import { checkOptions } from '../options.js';
 import type { SlaChange } from '../sla/watch.js';
@@ -100,7 +100,7 @@ export function sendAlerts(source: RssSource, options: AlertOptions): Alerts {
         }
       },
       assignment(assignment) {
-        if (feeds.size > 0) feeds.keepOnly(new Set(assignment.feeds));
+        if (feeds.size > 0 && !isAdrift(assignment)) feeds.keepOnly(new Set(assignment.feeds));
         dispatch.changed(feeds);
       },
       gap({ url, message }) {

@@ -1,9 +1,10 @@
 import { createHash } from 'node:crypto';
-import { EventEmitter } from 'eventemitter3';
-import { messageOf, RssSourceError } from '../../errors.js';
+import type { EventEmitter } from 'eventemitter3';
+import { SafeEmitter } from '../../emitter.js';
+import { RssSourceError } from '../../errors.js';
 import { createLog } from '../../log.js';
 import type { RssSource } from '../../types/source.js';
-import { attach, withinClosingTime } from '../attach.js';
+import { attach, isAdrift, withinClosingTime } from '../attach.js';
 import { HOUR, MINUTE } from '../clock.js';
 import { checkOptions } from '../options.js';
 import { openLedger } from './ledger.js';
@@ -65,13 +66,14 @@ export function watchSla(source: RssSource, options: SlaOptions): SlaWatch {
   const name = checked.name ?? `${minItems} ${minItems === 1 ? 'item' : 'items'} in ${lengthInWords(windowMs)}`;
   const feeds = checked.feeds && feedIds(source, checked.feeds);
   const log = createLog(checked.logger);
-  const emitter = new EventEmitter<SlaEvents>();
+  const emitter = new SafeEmitter<SlaEvents>(log);
   const began = Math.floor(clock.now());
   const terms: Terms = { minItems, atRiskBeforeMs, windows: windowsOf(checked, began) };
   let tally = firstTally(terms.windows, began);
   const firstStart = tally.start;
   let judgeFrom = offsetStore ? began + LOAD_PATIENCE_MS : began;
   let stopped = false;
+  let adrift = false;
   let cancelTimer = () => {};
 
   const watches = (feed: { id?: string; url: string }) => !feeds || feeds.has(feed.id ?? feed.url);
@@ -79,18 +81,13 @@ export function watchSla(source: RssSource, options: SlaOptions): SlaWatch {
   /** Under fan-out, a working process that has none of the feeds has nothing to answer for. */
   function standingBy(): boolean {
     const status = source.status();
-    return status.health !== 'down' && !status.feeds.some(watches);
+    return !adrift && status.health !== 'down' && !status.feeds.some(watches);
   }
 
   function report({ state, count, start, end, since = start }: Verdict): void {
     if (state !== 'met' && standingBy()) return;
     const times = { windowStart: iso(start), windowEnd: iso(end), countedSince: iso(since) };
-    for (const listener of emitter.listeners('change')) {
-      emitter.removeListener('change', listener, undefined, true);
-      new Promise((resolve) => resolve(listener({ state, name, count, minItems, ...times }))).catch((error) =>
-        log.error(`A listener of the SLA "${name}" failed: ${messageOf(error)}`),
-      );
-    }
+    emitter.emit('change', { state, name, count, minItems, ...times });
   }
 
   function judge(): void {
@@ -134,6 +131,9 @@ export function watchSla(source: RssSource, options: SlaOptions): SlaWatch {
   const stop = attach(
     source,
     {
+      assignment(assignment) {
+        adrift = isAdrift(assignment);
+      },
       item({ value }) {
         if (!watches(value.feed)) return;
         const now = clock.now();
