@@ -1,4 +1,4 @@
-import type { Transform } from 'node:stream';
+import { PassThrough, type Transform } from 'node:stream';
 import { createBrotliDecompress, createGunzip, createInflate, createInflateRaw } from 'node:zlib';
 import { RssSourceError } from '../errors.js';
 import { nextSlice, sliceSpent } from '../slices.js';
@@ -52,9 +52,10 @@ function collect(maxBytes: number, outcome: BodyOutcome): BodySink {
 
 function decoderFor(coding: string, first: Buffer): Transform {
   if (coding === 'br') return createBrotliDecompress(ZLIB);
-  if (coding !== 'deflate') return createGunzip(ZLIB);
-  // Servers send `deflate` both with its zlib wrapper and without.
-  return (first.readUInt8(0) & 0x0f) === 8 ? createInflate(ZLIB) : createInflateRaw(ZLIB);
+  // Servers mix up gzip and deflate, leave off deflate's wrapper, and name gzip twice or for a body that is not packed.
+  if (first[0] === 0x1f) return createGunzip(ZLIB);
+  if ((first.readUInt8(0) & 0x0f) === 8) return createInflate(ZLIB);
+  return coding === 'deflate' ? createInflateRaw(ZLIB) : new PassThrough();
 }
 
 /** Unpacks on zlib's threads. */
@@ -86,11 +87,16 @@ function unpack(coding: string, next: BodySink, maxBytes: number, outcome: BodyO
 
 /** The codings in a `Content-Encoding`. Servers also put `none` or a character set there, which mean no coding. */
 export function codingsOf(header: string | undefined): string[] {
-  return header?.toLowerCase().match(/\b(?:gzip|deflate|br)\b/g) ?? [];
+  return header?.toLowerCase().match(/\b(?:gzip|deflate|br|zstd|compress)\b/g) ?? [];
 }
 
 export function bodySink(codings: string[], maxBytes: number, outcome: BodyOutcome, deadline: Deadline): BodySink {
   if (codings.length > MAX_CODINGS) throw new RssSourceError('http', `the body is packed ${codings.length} times over`);
+  const foreign = codings.find((coding) => coding === 'zstd' || coding === 'compress');
+  if (foreign) {
+    const advice = 'if http.headers sets Accept-Encoding, list only gzip, deflate and br';
+    throw new RssSourceError('network', `the body is packed with ${foreign}, which cannot be unpacked; ${advice}`);
+  }
   return codings.reduce(
     (next, coding) => unpack(coding, next, maxBytes, outcome, deadline),
     collect(maxBytes, outcome),

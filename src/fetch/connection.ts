@@ -1,8 +1,8 @@
 import type { Socket } from 'node:net';
 import { Client } from 'undici';
+import { MAX_HEAD_BYTES } from './reply-head.js';
 
 const IDLE_MS = 30_000;
-const MAX_HEADER_BYTES = 64 * 1024;
 
 /** An HTTP/1.1 client on one open socket. It never opens another, so what is known of the socket stays true. */
 export function clientOn(socket: Socket, origin: string): Client {
@@ -18,7 +18,7 @@ export function clientOn(socket: Socket, origin: string): Client {
     bodyTimeout: 0,
     keepAliveTimeout: IDLE_MS,
     keepAliveMaxTimeout: IDLE_MS,
-    maxHeaderSize: MAX_HEADER_BYTES,
+    maxHeaderSize: MAX_HEAD_BYTES,
   });
 }
 

@@ -3,6 +3,7 @@ import { messageOf, RssSourceError } from '../errors.js';
 import { type BodyOutcome, type BodySink, bodySink, codingsOf, tooLarge } from './body.js';
 import type { Connection } from './connection.js';
 import type { Deadline } from './deadline.js';
+import { tidyNextHead } from './reply-head.js';
 import { headerOf, type ReplyHeaders } from './reply-headers.js';
 
 // The body of a redirect, challenge or error is read only to keep the connection, which is not worth much waiting.
@@ -99,6 +100,7 @@ export function exchange(
   return new Promise((resolve, reject) => {
     // Without a fixed server name, undici drops the connection whenever `Host` changes.
     const request = { method: 'GET', path, headers, servername: 'fixed' };
+    tidyNextHead(connection.socket);
     connection.client.dispatch(request, new Exchange(connection, maxBytes, deadline, resolve, reject));
   });
 }

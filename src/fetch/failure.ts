@@ -44,6 +44,12 @@ export function statusFailure(job: Job, url: URL, { status, headers }: Answer): 
   return new RssSourceError('http', message, { status, retryAfterMs: wait });
 }
 
+/** A 410 behind a temporary redirect says nothing of the feed's own URL, so it has the redirect's status. */
+export function goneOnDetour(status: number): RssSourceError {
+  const message = `${statusLine(status)} leads to ${statusLine(410)}; as the redirect is temporary, the feed is not retired`;
+  return new RssSourceError('http', message, { status });
+}
+
 function classify(cause: unknown): RssSourceError {
   const { code, reason } = Object(cause) as { code?: unknown; reason?: string };
   // In TLS 1.3 a server turns down a client certificate after the handshake.

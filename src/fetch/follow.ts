@@ -1,8 +1,9 @@
 import { urlSecrets, userInfoOf } from '../config/http.js';
 import { RssSourceError } from '../errors.js';
 import { hostOf } from './address.js';
+import { Cookies } from './cookies.js';
 import type { Answer } from './exchange.js';
-import { statusFailure, statusLine } from './failure.js';
+import { goneOnDetour, statusFailure, statusLine } from './failure.js';
 import type { Job } from './job.js';
 import { opinionOf } from './network.js';
 import { contentTypeOf, lastOf, locationOf, maxAgeMs, promoted, usableValidators } from './reply-headers.js';
@@ -57,7 +58,9 @@ export async function follow(job: Job, { page, validators = {} }: FetchRequest):
   const sent = page ? {} : usableValidators(validators, http);
   let url = home;
   let viaPublic = false;
-  let permanent = !page;
+  /** The status of the first redirect that was not permanent. */
+  let detour: number | undefined;
+  let cookies: Cookies | undefined;
   let moved = home;
   if (page) {
     const from = new URL(page.from.servedUrl);
@@ -69,7 +72,8 @@ export async function follow(job: Job, { page, validators = {} }: FetchRequest):
     const atHome = url === home || url.origin === home.origin;
     const auth = atHome ? (userInfoOf(home) ?? (http.auth || undefined)) : undefined;
     const publicOnly = http.allowPrivateNetworks === false ? 'option' : viaPublic ? 'link' : undefined;
-    const headers = requestHeaders(url, atHome ? http.headers : undefined, sent, auth !== undefined);
+    const custom = atHome ? http.headers : undefined;
+    const headers = requestHeaders(url, cookies?.addTo(custom, url) ?? custom, sent, auth !== undefined);
     const { answer, isPublic } = await visit(job, routeTo(job, url, auth, publicOnly), headers, auth);
     const { status } = answer;
     if (isPublic) viaPublic = true;
@@ -79,14 +83,17 @@ export async function follow(job: Job, { page, validators = {} }: FetchRequest):
       if (moved !== home && moved.href !== home.href) reply.movedTo = moved.href;
       return reply;
     }
+    if (status === 410 && detour) throw goneOnDetour(detour);
     if (!REDIRECTS.has(status)) throw statusFailure(job, url, answer);
     if (redirects === MAX_REDIRECTS) {
       throw new RssSourceError('http', `more than ${MAX_REDIRECTS} redirects, or a loop of them`, { status });
     }
     const next = linkTarget(job, locationOf(answer.headers), url, status);
     viaPublic ||= await leavesPublicHost(job, url, next);
-    permanent &&= status === 301 || status === 308;
-    if (permanent) moved = next;
+    if (status !== 301 && status !== 308) detour ??= status;
+    if (!detour && !page) moved = next;
+    cookies ??= new Cookies();
+    job.hide(cookies.take(url, answer.headers, Date.now()));
     url = next;
   }
 }

@@ -58,8 +58,13 @@ export async function visit(job: Job, route: Route, base: string[], auth: HttpAu
       if (connection.used) continue;
       throw error.cause;
     }
-    connection.used = true;
     traceReply(job, url, answer.status, answer.headers);
+    // Some servers announce the end of a kept connection with a 408, which was not meant for this request.
+    if (answer.status === 408 && connection.used) {
+      connection.socket.destroy();
+      continue;
+    }
+    connection.used = true;
 
     if (answer.status === 407 && (await proxyLogin?.answer(headerOf(answer.headers, 'proxy-authenticate')))) continue;
     if (answer.status === 401 && (await login?.answer(headerOf(answer.headers, 'www-authenticate')))) {

@@ -15,6 +15,12 @@ const PACKERS = [
   ['br', brotliCompressSync],
   ['gzip, br', (bytes) => brotliCompressSync(gzipSync(bytes))],
 ];
+const MISLABELLED = [
+  ['gzip', (bytes) => bytes],
+  ['gzip', deflateSync],
+  ['deflate', gzipSync],
+  ['gzip, gzip', gzipSync],
+];
 const PLAIN = ['identity', (bytes) => bytes];
 const packed = (coding, body) => ({ headers: { 'content-encoding': coding }, body });
 
@@ -31,6 +37,19 @@ test.each([...PACKERS, PLAIN, ['UTF-8', PLAIN[1]]])('%s is read however it is sp
     expect((await get(server.url())).body).toEqual(Buffer.from(bytes));
   });
   await fc.assert(property, { seed: 7, numRuns: 15 });
+});
+
+test.each(MISLABELLED)('a body that is wrongly called %s is read, within maxBytes (%#)', async (coding, pack) => {
+  const server = await serve({ '/feed': packed(coding, pack(DOCUMENT)) });
+  const { get, failure } = fetcherWith();
+  expect((await get(server.url())).body).toEqual(DOCUMENT);
+  expect(await failure(server.url(), { maxBytes: DOCUMENT.length - 1 })).toMatchObject({ code: 'too-large' });
+});
+
+test('a coding that cannot be unpacked is named', async () => {
+  const server = await serve({ '/feed': packed('zstd', Buffer.from('28b52ffd', 'hex')) });
+  const error = await fetcherWith().failure(server.url());
+  expect(error).toMatchObject({ code: 'network', message: expect.stringContaining('packed with zstd') });
 });
 
 test.each([PACKERS[0], PLAIN])('a large %s body comes whole', async (coding, pack) => {

@@ -50,6 +50,20 @@ test('a kept connection that the server drops is replaced, but a new one is not'
   expect([once.accepted(), never.accepted()]).toEqual([3, 1]);
 });
 
+test('a 408 ends a kept connection, and is an answer only on a new one', async () => {
+  const timedOut = 'HTTP/1.1 408 Request Timeout\r\ncontent-length: 0\r\n\r\n';
+  const once = await listen((socket) =>
+    socket.once('data', () => socket.once('data', () => socket.end(timedOut)).write(OK)),
+  );
+  const always = await listen((socket) => socket.on('data', () => socket.write(timedOut)));
+  const { text, failure } = fetcherWith();
+  for (const _ of [1, 2]) {
+    expect(await text(once.url())).toBe('ok');
+    expect(await failure(always.url())).toMatchObject({ code: 'http', status: 408 });
+  }
+  expect([once.accepted(), always.accepted()]).toEqual([2, 2]);
+});
+
 test("a host's next address is tried, and each refusal is named", async () => {
   const server = await answering();
   const { text, failure } = fetcherWith({ network: loopbackNetwork({ 'two.test': ['127.0.0.2', '127.0.0.1'] }) });

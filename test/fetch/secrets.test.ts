@@ -86,7 +86,8 @@ const ECHOES = [
   ['http', (_, request) => redirect(moved(request))],
   ['http', (echo) => redirect(`http://[${echo}`)],
   ['blocked', (echo) => redirect(`file:///${echo}`)],
-  ['network', (echo) => ({ body: echo, headers: { 'content-encoding': 'gzip' } })],
+  ['parse', (echo) => ({ body: echo, headers: { 'content-encoding': 'gzip' } })],
+  ['network', (echo) => ({ body: `\x1f${echo}`, headers: { 'content-encoding': 'gzip' } })],
   ['network', (echo, request) => void request.socket.end(`${echo}\r\n\r\n`)],
   ['http', (echo) => ({ status: 410, body: echo })],
 ];

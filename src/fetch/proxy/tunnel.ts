@@ -5,6 +5,7 @@ import { Credentials } from '../auth/index.js';
 import { clientOn } from '../connection.js';
 import { proxyRefusal, statusLine } from '../failure.js';
 import type { Job } from '../job.js';
+import { tidyNextHead } from '../reply-head.js';
 import { headerOf, type ReplyHeaders } from '../reply-headers.js';
 import { USER_AGENT } from '../request-headers.js';
 import { traceReply, traceRequest } from '../trace.js';
@@ -46,6 +47,7 @@ async function ask(job: Job, proxy: ProxyServer, socket: Socket, target: string,
   traceRequest(job, target, headers);
   // Unless told otherwise, undici asks for the connection to be closed after a CONNECT.
   const request = { origin: proxy.url.origin, path: target, headers, reset: false };
+  tidyNextHead(socket);
   const reply = await clientOn(socket, proxy.url.origin).connect(request);
   traceReply(job, proxy.url, reply.statusCode, reply.headers);
   return reply;
