@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { readFile } from 'node:fs';
-import { access, constants, mkdir, open, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
+import * as fs from 'node:fs';
+import { access, constants, mkdir, open, readdir, rm, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
+import { promisify } from 'node:util';
 import { refuse } from '../config/problems.js';
 import type { OffsetStore } from '../types/adapters.js';
 import { inBatches } from './batches.js';
@@ -17,10 +18,13 @@ function fileName(key: string): string {
   return `${[...words, keyDigest(key)].join('-')}.state`;
 }
 
-/** Takes the callback API, which reads small files much faster than the promise one. */
+// The callback API reads and writes small files much faster than the promise one.
+const writeFile = promisify(fs.writeFile);
+const rename = promisify(fs.rename);
+
 function readIfPresent(path: string): Promise<string | undefined> {
   return new Promise((done, fail) => {
-    readFile(path, 'utf8', (error, text) => (error && error.code !== 'ENOENT' ? fail(error) : done(text)));
+    fs.readFile(path, 'utf8', (error, text) => (error && error.code !== 'ENOENT' ? fail(error) : done(text)));
   });
 }
 
