@@ -70,13 +70,18 @@ type Reader = ReturnType<typeof createReader>;
 
 function feedsOf({ text, problems }: Reader): string[] {
   const urls = text('rss.urls').split(/\s+/).filter(Boolean);
+  const byDocument = new Map<string, string>();
   urls.forEach((url, index) => {
     // By its place, since a URL that cannot be parsed cannot be cleared of its secrets.
     if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
       problems.push(`rss.urls: entry ${index + 1} is not an http or https URL (spaces separate the entries)`);
+      return;
     }
+    // The connector takes two spellings of one URL, which a source would refuse.
+    const document = new URL(url).href.replace(/#.*/, '');
+    if (!byDocument.has(document)) byDocument.set(document, url);
   });
-  return [...new Set(urls)];
+  return [...byDocument.values()];
 }
 
 function formatOf({ text, problems }: Reader): 'connect-json' | 'connect-payload' {

@@ -54,6 +54,7 @@ test.each([
   [{ 'key.converter': 'org.apache.kafka.connect.storage.StringConverter' }, {}],
   [{ transforms: '', 'transforms.unused.type': 'x', 'errors.tolerance': 'all' }, {}],
   [{ 'rss.urls': ' https://a.example/feed  https://a.example/feed ' }, { feeds: ['https://a.example/feed'] }],
+  [{ 'rss.urls': 'https://a.example https://A.example:443/ https://a.example/#top' }, { feeds: ['https://a.example'] }],
 ])('maps %j', (given, result) => {
   expect(fromConnectConfig({ ...flat, ...given })).toEqual({ ...expected, ...result });
 });
