@@ -1,4 +1,5 @@
 import type { LinkOptions } from '../types/link.js';
+import type { FeedList } from './feed-lists.js';
 
 /** A producer's announcement that it may write state. Its transactional id is never used by another producer. */
 export interface Claim {
@@ -9,7 +10,16 @@ export interface Claim {
   rank: number;
 }
 
-/** Whether two owners could both take a feed for theirs. Members of the group are kept apart by the group. */
+/** What a producer of a group's member may write, and the feeds that its process knows. */
+export interface Share extends FeedList {
+  partitions: readonly number[];
+}
+
+export function overlap(a: Share | undefined, b: Share | undefined): boolean {
+  return a?.partitions.some((partition) => b?.partitions.includes(partition)) ?? false;
+}
+
+/** Whether two owners could both take a feed for theirs. Members of the group are kept apart by their shares. */
 export function areRivals(a: Omit<Claim, 'rank'>, b: Omit<Claim, 'rank'>): boolean {
   if (a.owner === b.owner) return false;
   if (a.tasks === 'auto' || b.tasks === 'auto') return a.tasks !== b.tasks;

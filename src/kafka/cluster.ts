@@ -1,5 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type {
-  GroupDescriptions,
+  GroupOverview,
   IAdminClient,
   ListOffsetsResult,
   NewTopic,
@@ -7,7 +8,7 @@ import type {
   TopicDescription,
 } from '@confluentinc/kafka-javascript';
 import { CODES, codeOf, hasCode, isDenied, loadAddon } from './client.js';
-import { type Connection, type Context, isUnanswered, openProducer, reach } from './connection.js';
+import { CALL_MS, type Connection, type Context, isUnanswered, openProducer, reach } from './connection.js';
 
 /** The offset of a partition's first record, and the one after its last, committed or not. */
 export interface Span {
@@ -24,6 +25,9 @@ export interface PlacedRecord {
 }
 
 const ANSWER_MS = 15_000;
+const RETRY_PAUSE_MS = 100;
+/** Dead and empty. */
+const IDLE_GROUP_STATES: number[] = [4, 5];
 const EARLIEST = -2;
 const LATEST = -1;
 
@@ -60,6 +64,12 @@ export class Cluster {
 
   async check(timeoutMs: number, signal: AbortSignal): Promise<void> {
     await this.#connection.metadata(timeoutMs, signal);
+  }
+
+  /** Whether any broker lists the topic. Unlike `describe`, this does not need to know the controller. */
+  async lists(topic: string, signal?: AbortSignal): Promise<boolean> {
+    const { topics } = await this.#connection.metadata(ANSWER_MS, signal, topic);
+    return topics.some(({ name, partitions }) => name === topic && partitions.length > 0);
   }
 
   /** A topic's id and number of partitions, or nothing if it does not exist. Never creates it. */
@@ -99,25 +109,37 @@ export class Cluster {
   async #offsets(topic: string, partitions: readonly number[], timestamp: number, signal?: AbortSignal) {
     const asked = partitions.map((partition) => ({ topic, partition, offset: { timestamp } }));
     // A partition that is new or changing its leader fails in many ways, all of them passing.
-    const again = (error: unknown) => codeOf(error) !== undefined && !isDenied(error);
-    const results = await this.#connection.persist<ListOffsetsResult[]>(
-      { timeoutMs: ANSWER_MS, signal, again },
-      (ms, done) =>
-        this.#admin.listOffsets(asked, { timeout: ms, isolationLevel: 0 }, (error, results) => {
-          const unanswered = results?.length !== asked.length || results.some(({ offset }) => offset < 0);
-          const incomplete = unanswered && { code: CODES.timedOut, message: `No broker answers for ${topic}` };
-          done(error ?? results.find((result) => result.error)?.error ?? incomplete, results);
-        }),
+    const isPassing = (error: unknown) => codeOf(error) !== undefined && !isDenied(error);
+    const ask = (ms: number, done: (error: unknown, results?: ListOffsetsResult[]) => void) =>
+      this.#admin.listOffsets(asked, { timeout: ms, isolationLevel: 0 }, (error, results) => {
+        const unanswered = results?.length !== asked.length || results.some(({ offset }) => offset < 0);
+        const incomplete = unanswered && { code: CODES.timedOut, message: `No broker answers for ${topic}` };
+        done(error ?? results.find((result) => result.error)?.error ?? incomplete, results);
+      });
+    for (const deadline = performance.now() + ANSWER_MS; ; await sleep(RETRY_PAUSE_MS)) {
+      try {
+        const results = await this.#connection.persist({ timeoutMs: CALL_MS, signal, again: () => false }, ask);
+        return new Map(results.map(({ partition, offset }) => [partition, offset]));
+      } catch (error) {
+        if (!isPassing(error) || performance.now() > deadline) throw error;
+        // The client would go on asking the leader of before a restart, in that leader's epoch.
+        await this.#connection.metadata(deadline - performance.now(), signal, topic);
+      }
+    }
+  }
+
+  /** Whether a group has members. The addon's `describeGroups` crashes the process when a broker answers with an error. */
+  async isInUse(group: string, signal?: AbortSignal): Promise<boolean> {
+    const { groups } = await this.#connection.persist<{ groups: GroupOverview[] }>(
+      { timeoutMs: ANSWER_MS, signal },
+      (ms, done) => this.#admin.listGroups({ timeout: ms }, (error, result) => done(error ?? result.errors[0], result)),
     );
-    return new Map(results.map(({ partition, offset }) => [partition, offset]));
+    return groups.some(({ groupId, state }) => groupId === group && !IDLE_GROUP_STATES.includes(state));
   }
 
   /** The client ids of a group's members. */
   async members(group: string, signal?: AbortSignal): Promise<string[]> {
-    const { groups } = await this.#connection.persist<GroupDescriptions>({ timeoutMs: ANSWER_MS, signal }, (ms, done) =>
-      this.#admin.describeGroups([group], { timeout: ms }, done),
-    );
-    return groups.flatMap(({ members }) => members.map(({ clientId }) => clientId));
+    return (await this.isInUse(group, signal)) ? [group] : [];
   }
 
   /** Writes records outside any transaction, and resolves with their offsets once all are durable. */

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Refusal, WireRecord } from '../types/link.js';
 import { CODES, hasCode } from './client.js';
 import { CALL_MS } from './connection.js';
@@ -22,17 +21,12 @@ export interface Work {
   records: readonly WireRecord[];
   changes: ReadonlyMap<string, string | null>;
   signal: AbortSignal;
-  /** Throws if the commit must not be made. Called before each attempt. */
-  mayBegin?(): void;
-  /** Rejects if the commit must not be made. Called when the brokers hold all its records. */
-  mayCommit?(producer: Transactional): Promise<void>;
+  /** Throws if the commit must not be made. Called before each attempt, and when the brokers hold all its records. */
+  check?(): void;
 }
 
-const MAX_RETRIES = 8;
-const RETRY_STEP_MS = 100;
+const MAX_RETRIES = 2;
 const CLOSING_ABORT_MS = 1000;
-
-const isRebalance = (error: unknown) => hasCode(error, CODES.illegalGeneration, CODES.unknownMember, CODES.rebalancing);
 
 /** A timed-out transaction and an expired id look the same as a successor; the next producer finds out which it was. */
 export const isFenced = (error: unknown) =>
@@ -58,23 +52,20 @@ export class Committer {
     const { records, changes, signal } = work;
     const cleared = new Set<string>();
     for (let retries = 0; ; ) {
-      work.mayBegin?.();
+      work.check?.();
       const producer = await this.supply.producer(signal);
       const encoded = await this.states.encode(changes, this.supply.batchBytes, signal);
-      work.mayBegin?.();
+      work.check?.();
       try {
         await producer.send(records, { topic: this.offsetsTopic, records: encoded.records }, signal);
-        await work.mayCommit?.(producer);
+        work.check?.();
       } catch (error) {
         // An abort could bring the id back to life, unknown to whoever fenced it.
         await (isFenced(error) ? this.supply.discard() : this.#abort(producer, signal));
         if (isTooLarge(error) && this.supply.batchBytes > 1) {
           const refusal = await this.#adapt([...producer.tooLarge], work, cleared);
           if (refusal) return refusal;
-        } else if ((isRebalance(error) || isFenced(error)) && retries < MAX_RETRIES) {
-          await sleep(RETRY_STEP_MS * retries++);
-        } else {
-          await this.supply.discard();
+        } else if (!isFenced(error) || ++retries > MAX_RETRIES) {
           throw error;
         }
         continue;

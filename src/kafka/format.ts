@@ -2,12 +2,12 @@
 import { crc32 } from 'node:zlib';
 import type { PlacedRecord } from './cluster.js';
 
-/** The partition that holds claims, feed lists and created topics, beside its share of the state. */
+/** The partition that holds claims, shares and created topics, beside its share of the state. */
 export const CONTROL_PARTITION = 0;
 export const MARKER_KEY = 'marker';
 export const STATE_PREFIX = 'state/';
 export const CLAIM_PREFIX = 'claim/';
-export const FEEDS_PREFIX = 'feeds/';
+export const SHARE_PREFIX = 'share/';
 export const TOPIC_PREFIX = 'topic/';
 
 const VERSION = 1;

@@ -3,10 +3,8 @@ import type { KafkaConsumer, LibrdKafkaError, TopicPartition } from '@confluenti
 import { messageOf } from '../errors.js';
 import { CODES, hasCode, isDenied } from './client.js';
 import { type Connection, type Context, openConsumer, stopped } from './connection.js';
-import { CONTROL_PARTITION } from './format.js';
 import { groupOf, offsetsTopicOf } from './names.js';
-import { connectionProperties, rawProperty } from './properties.js';
-import type { Transactional } from './transactional.js';
+import { rawProperty } from './properties.js';
 
 const SESSION_MS = 10_000;
 const HEARTBEAT_MS = 500;
@@ -43,10 +41,9 @@ export class Group {
     private readonly listener: GroupListener,
   ) {}
 
-  /** Resolves once this process has its share, which may be nothing. Peers know it by `owner`. */
-  async join(owner: string, signal: AbortSignal): Promise<void> {
+  /** Resolves once this process has its share, which may be nothing. */
+  async join(signal: AbortSignal): Promise<void> {
     const { kafka } = this.context;
-    const clientId = rawProperty(kafka, 'consumer', 'client.id') ?? connectionProperties(kafka)['client.id'];
     const sessionMs = Number(rawProperty(kafka, 'consumer', 'session.timeout.ms') ?? SESSION_MS);
     const connection = await openConsumer(
       this.context,
@@ -56,7 +53,6 @@ export class Group {
         'max.poll.interval.ms': Math.max(MAX_POLL_MS, sessionMs),
       },
       {
-        'client.id': `${clientId}-${owner}`,
         'group.id': groupOf(this.name),
         'group.protocol': 'classic',
         'partition.assignment.strategy': 'cooperative-sticky',
@@ -90,22 +86,6 @@ export class Group {
     if (this.#outSince === undefined || performance.now() - this.#outSince < JOIN_MS) return;
     throw new Error(
       `this process cannot rejoin the group ${groupOf(this.name)}: ${messageOf(this.#trouble ?? 'no answer')}`,
-    );
-  }
-
-  /**
-   * Has the broker refuse the transaction unless we are a member of the present generation (KIP-447). It checks that
-   * on any offset, so we give how far the control partition has been read, which shows monitors no false lag.
-   */
-  async vouch({ connection: producing }: Transactional, offset: number, signal: AbortSignal): Promise<void> {
-    const member = this.#connection as Connection<KafkaConsumer>;
-    const offsets = [{ topic: offsetsTopicOf(this.name), partition: CONTROL_PARTITION, offset }];
-    const again = (error: unknown) => (error as Partial<LibrdKafkaError>).isRetriable === true;
-    // The call uses both clients, so neither may be freed under it.
-    await producing.persist({ timeoutMs: SESSION_MS, signal, again }, (ms, done) =>
-      member
-        .call((sent) => producing.client.sendOffsetsToTransaction(offsets, member.client, ms, sent))
-        .then(() => done(null), done),
     );
   }
 

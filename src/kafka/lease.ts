@@ -1,9 +1,10 @@
 import { randomBytes } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { RssSourceError } from '../errors.js';
 import type { LinkOptions } from '../types/link.js';
-import { areRivals, type Claim, describeTasks, successorOf } from './claims.js';
+import { areRivals, describeTasks, overlap, type Share, successorOf } from './claims.js';
 import type { Cluster } from './cluster.js';
-import { CLAIM_PREFIX, controlRecord, FEEDS_PREFIX } from './format.js';
+import { CLAIM_PREFIX, controlRecord, SHARE_PREFIX } from './format.js';
 import { initialBatchBytes } from './limits.js';
 import { groupOf, offsetsTopicOf } from './names.js';
 import type { Registry } from './registry.js';
@@ -11,12 +12,21 @@ import { Transactional } from './transactional.js';
 
 const RELEASE_MS = 1000;
 
+/** What a member of the group adds to its lease. */
+export interface Membership {
+  /** Asked for each use of the producer. It must hold every partition whose state the source has in memory. */
+  share(): Share;
+  /** The claim was taken away, so all state in memory is in doubt. */
+  interrupted(): void;
+}
+
 /**
  * A task's right to write state, and the producer that goes with it.
  *
- * Every producer gets a new transactional id, claims it in the offsets topic, and only then reads the other claims. So
- * of two rivals at least one sees the other: it stops if it came first, and else fences the other's id and deletes its
- * claim. No id is taken up twice, so a task that replaces a timed-out producer cannot fence its successor.
+ * Every producer gets a new transactional id, claims it in the offsets topic, and only then reads the other claims; a
+ * member of the group does the same with each partition that it gains. So of two that could write one feed, at least
+ * one sees the other, and either stops or fences the other's id and deletes its claim. No id is taken up twice, so a
+ * task that replaces a timed-out producer cannot fence its successor.
  */
 export class Lease {
   readonly owner = randomBytes(8).toString('hex');
@@ -25,15 +35,15 @@ export class Lease {
   #producers = 0;
   /** The id under which the right was last confirmed. If its claim is gone, somebody else may have written since. */
   #held?: string;
-  #producer?: Transactional;
+  /** `share` is set while it is known to be in the topic, with everyone fenced who had a part of it. */
+  #claimed?: { id: string; producer: Transactional; share?: Share };
   #unclaimed?: { id: string; producer: Transactional };
 
   constructor(
     private readonly cluster: Cluster,
     private readonly registry: Registry,
     private readonly options: Pick<LinkOptions, 'name' | 'tasks'>,
-    /** With `'auto'`: the claim was taken away, so all state in memory is in doubt. */
-    private readonly onInterrupted: () => void,
+    private readonly membership?: Membership,
   ) {
     this.batchBytes = initialBatchBytes(cluster.context.kafka);
   }
@@ -46,29 +56,27 @@ export class Lease {
     return this.#unclaimed;
   }
 
-  /** The producer. Where there is none, a new one, once every earlier one of ours or of a rival's is fenced. */
+  /** A producer that alone can write this task's feeds: every other that could is fenced, its transaction ended. */
   async producer(signal: AbortSignal): Promise<Transactional> {
-    if (this.#producer) return this.#producer;
-    const { id, producer } = await this.warmUp(signal);
-    this.#unclaimed = undefined;
-    try {
-      const own = { owner: this.owner, tasks: this.options.tasks };
-      const claim = controlRecord(CLAIM_PREFIX + id, { ...own, rank: this.#rank });
-      const [offset] = await this.cluster.write(this.#topic, [claim], signal);
-      this.#rank ??= offset;
-      const { claims } = await this.registry.refresh(signal, this.#held !== undefined);
-      this.verify();
-      this.#held = id;
-      const earlier = [...claims].filter(
-        ([at, other]) => at !== id && (other.owner === own.owner || areRivals(own, other)),
-      );
-      await this.#retire(earlier, signal);
-      this.#producer = producer;
-      return producer;
-    } catch (error) {
-      await producer.close();
-      throw error;
+    if (this.#claimed?.id !== this.#held) await this.discard();
+    this.#claimed ??= await this.#claim(signal);
+    const { producer } = this.#claimed;
+    await this.publish(signal);
+    return producer;
+  }
+
+  /** Brings the share of the producer in hand up to date. Not while it has a transaction open. */
+  async publish(signal: AbortSignal): Promise<void> {
+    const claimed = this.#claimed;
+    const share = this.membership?.share();
+    if (!claimed || !share || isDeepStrictEqual(share, claimed.share)) return;
+    const before = claimed.share;
+    claimed.share = undefined;
+    await this.cluster.write(this.#topic, [controlRecord(SHARE_PREFIX + claimed.id, share)], signal);
+    if (share.partitions.some((partition) => !before?.partitions.includes(partition))) {
+      await this.#displace(share, signal);
     }
+    claimed.share = share;
   }
 
   /** Throws `fenced` if, by what the registry last read, this task has been superseded. */
@@ -90,67 +98,87 @@ export class Lease {
     }
     if (!interrupted) return;
     this.#held = undefined;
-    this.onInterrupted();
-  }
-
-  /** Whether the producer in hand is known to have been fenced. */
-  get lapsed(): boolean {
-    return this.#producer !== undefined && this.#held === undefined;
+    this.membership?.interrupted();
   }
 
   /** Drops the producer. Its transaction is ended by the making of the next. */
   async discard(): Promise<void> {
-    const producer = this.#producer;
-    this.#producer = undefined;
-    await producer?.close();
-  }
-
-  /**
-   * Fences the processes that have dropped out of the group. That ends their transactions now rather than at the
-   * time-out, and stops one that wakes before its client has noticed. Resolves with false if we are out ourselves.
-   */
-  async sweep(signal: AbortSignal): Promise<boolean> {
-    // A process joins before it claims, so the claims have to be read before the members.
-    const { claims } = await this.registry.refresh(signal);
-    const peers = [...claims].filter(([, { owner, tasks }]) => tasks === 'auto' && owner !== this.owner);
-    if (peers.length === 0) return true;
-    const clients = await this.cluster.members(groupOf(this.options.name), signal);
-    const isMember = (owner: string) => clients.some((client) => client.endsWith(owner));
-    if (!isMember(this.owner)) return false;
-    await this.#retire(
-      peers.filter(([, { owner }]) => !isMember(owner)),
-      signal,
-    );
-    return true;
+    const claimed = this.#claimed;
+    this.#claimed = undefined;
+    await claimed?.producer.close();
   }
 
   /** Closes the producers, and withdraws their claims if a broker answers at once. */
   async release(): Promise<void> {
     await Promise.all([this.discard(), this.#unclaimed?.producer.close()]);
-    if (this.#rank === undefined) return;
-    const { claims, feedLists } = this.registry.contents;
-    const keys = [...claims].filter(([, { owner }]) => owner === this.owner).map(([id]) => CLAIM_PREFIX + id);
-    if (feedLists.has(this.owner)) keys.push(FEEDS_PREFIX + this.owner);
     // A claim left behind only costs the next task one needless fencing.
-    await this.#delete(keys, undefined, RELEASE_MS).catch(() => {});
+    await this.#delete(
+      this.#ids().filter((id) => this.#isOwn(id)),
+      undefined,
+      RELEASE_MS,
+    ).catch(() => {});
   }
 
   get #topic(): string {
     return offsetsTopicOf(this.options.name);
   }
 
-  async #retire(claims: readonly [string, Claim][], signal: AbortSignal): Promise<void> {
-    const keys = new Set<string>();
-    for (const [id, { owner }] of claims) {
-      await (await Transactional.open(this.cluster.context, id, this.batchBytes, signal)).close();
-      keys.add(CLAIM_PREFIX + id);
-      if (owner !== this.owner && this.registry.contents.feedLists.has(owner)) keys.add(FEEDS_PREFIX + owner);
-    }
-    await this.#delete([...keys], signal);
+  #ids(): string[] {
+    const { claims, shares } = this.registry.contents;
+    return [...new Set([...claims.keys(), ...shares.keys()])];
   }
 
-  async #delete(keys: readonly string[], signal?: AbortSignal, timeoutMs?: number): Promise<void> {
-    const tombstones = keys.map((key) => controlRecord(key, null));
+  #isOwn(id: string): boolean {
+    return id.includes(`.${this.owner}.`);
+  }
+
+  async #claim(signal: AbortSignal) {
+    const { id, producer } = await this.warmUp(signal);
+    this.#unclaimed = undefined;
+    try {
+      const share = this.membership?.share();
+      const records = [
+        controlRecord(CLAIM_PREFIX + id, { owner: this.owner, tasks: this.options.tasks, rank: this.#rank }),
+      ];
+      if (share) records.push(controlRecord(SHARE_PREFIX + id, share));
+      const [offset] = await this.cluster.write(this.#topic, records, signal);
+      this.#rank ??= offset;
+      await this.#displace(share, signal, this.#held !== undefined);
+      this.#held = id;
+      await this.#retire(
+        this.#ids().filter((other) => other !== id && this.#isOwn(other)),
+        signal,
+      );
+      return { id, producer, share };
+    } catch (error) {
+      await producer.close();
+      throw error;
+    }
+  }
+
+  /** Fences rivals, and members that still hold a part of `share`: those that died, froze or were cut off. */
+  async #displace(share: Share | undefined, signal: AbortSignal, afresh = false): Promise<void> {
+    const { claims, shares } = await this.registry.refresh(signal, afresh);
+    this.verify();
+    const own = { owner: this.owner, tasks: this.options.tasks };
+    const others = this.#ids().filter((id) => {
+      const claim = claims.get(id);
+      return !this.#isOwn(id) && ((claim && areRivals(own, claim)) || overlap(share, shares.get(id)));
+    });
+    if (others.length === 0) return;
+    await this.#retire(others, signal);
+    // One of them may have displaced us, and written, between our reading and our fencing.
+    await this.registry.refresh(signal);
+    this.verify();
+  }
+
+  async #retire(ids: readonly string[], signal: AbortSignal): Promise<void> {
+    for (const id of ids) await (await Transactional.open(this.cluster.context, id, this.batchBytes, signal)).close();
+    await this.#delete(ids, signal);
+  }
+
+  async #delete(ids: readonly string[], signal?: AbortSignal, timeoutMs?: number): Promise<void> {
+    const tombstones = ids.flatMap((id) => [CLAIM_PREFIX, SHARE_PREFIX].map((kind) => controlRecord(kind + id, null)));
     await this.cluster.write(this.#topic, tombstones, signal, timeoutMs);
   }
 }

@@ -1,15 +1,14 @@
 import type { Message } from '@confluentinc/kafka-javascript';
 import pLimit from 'p-limit';
-import type { Claim } from './claims.js';
+import type { Claim, Share } from './claims.js';
 import type { Cluster, Span } from './cluster.js';
-import type { FeedList } from './feed-lists.js';
 import {
   CLAIM_PREFIX,
   CONTROL_PARTITION,
   decodeControl,
-  FEEDS_PREFIX,
   MARKER_KEY,
   type Marker,
+  SHARE_PREFIX,
   TOPIC_PREFIX,
 } from './format.js';
 import { groupOf, offsetsTopicOf } from './names.js';
@@ -21,8 +20,8 @@ class Contents {
   marker?: Marker;
   /** By transactional id. */
   readonly claims = new Map<string, Claim>();
-  /** By owner. */
-  readonly feedLists = new Map<string, FeedList>();
+  /** By transactional id. */
+  readonly shares = new Map<string, Share>();
   /** The topics that the source created, by name. */
   readonly topics = new Map<string, { id: string }>();
 
@@ -35,7 +34,7 @@ class Contents {
     };
     if (key === MARKER_KEY) this.marker = value ? decodeControl(key, value) : undefined;
     keep(this.claims, CLAIM_PREFIX, { rank: offset });
-    keep(this.feedLists, FEEDS_PREFIX);
+    keep(this.shares, SHARE_PREFIX);
     keep(this.topics, TOPIC_PREFIX);
   }
 }

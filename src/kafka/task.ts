@@ -3,9 +3,9 @@ import pLimit from 'p-limit';
 import { messageOf, RssSourceError } from '../errors.js';
 import type { LinkOptions, Refusal, WireRecord } from '../types/link.js';
 import { kafkaError } from './client.js';
-import { Committer, isFenced, type Work } from './committer.js';
-import { watchFeedLists } from './feed-lists.js';
-import { controlRecord, FEEDS_PREFIX } from './format.js';
+import { Committer, isFenced } from './committer.js';
+import { CALL_MS } from './connection.js';
+import { type FeedList, watchFeedLists } from './feed-lists.js';
 import { Group } from './group.js';
 import { Lease } from './lease.js';
 import { groupOf } from './names.js';
@@ -28,7 +28,7 @@ export class Task {
   readonly #topics: DataTopics;
   /** What the source was last told that it owns; nothing until the task has started. */
   #announced?: number[];
-  #sweepDue = false;
+  #feedList: FeedList;
   #watching?: Promise<void>;
 
   constructor(
@@ -37,16 +37,25 @@ export class Task {
     private readonly fail: (error: RssSourceError) => void,
   ) {
     const { cluster, registry, offsets, states } = storage;
-    this.#lease = new Lease(cluster, registry, options, () => this.#renewTenures());
+    const membership = {
+      share: () => ({ partitions: this.#announced ?? this.#owned(), ...this.#feedList }),
+      interrupted: () => this.#renewTenures(),
+    };
+    this.#feedList = options.feedList();
+    this.#lease = new Lease(cluster, registry, options, options.tasks === 'auto' ? membership : undefined);
     this.#committer = new Committer(this.#lease, states, offsets.topic);
     this.#topics = new DataTopics(cluster, (topic, id, signal) => offsets.noteCreated(topic, id, signal));
     if (options.tasks !== 'auto') return;
     this.#group = new Group(cluster.context, options.name, {
       changed: () => {
-        this.#sweepDue = true;
         if (this.#announced) this.#announce(this.#owned());
       },
-      whenIdle: (giveUp) => this.#inTurn(giveUp),
+      whenIdle: (giveUp) =>
+        this.#inTurn(async () => {
+          giveUp();
+          // If this fails, the next owner fences us, which only costs a reload.
+          await this.#lease.publish(AbortSignal.timeout(CALL_MS)).catch(() => {});
+        }),
       fatal: (error) => fail(kafkaError(options.kafka, 'store', `stay in the group ${groupOf(options.name)}`, error)),
     });
   }
@@ -59,7 +68,7 @@ export class Task {
     const steps = await Promise.allSettled([
       this.#topics.ensure(topics, signal),
       this.#lease.warmUp(signal).catch(failing(`use the transactional ids ${groupOf(name)}.*`)),
-      this.#group?.join(this.#lease.owner, signal).catch(failing(`join the group ${groupOf(name)}`)),
+      this.#group?.join(signal).catch(failing(`join the group ${groupOf(name)}`)),
     ]);
     for (const step of steps) if (step.status === 'rejected') throw step.reason;
     await this.#lease.producer(signal);
@@ -78,17 +87,17 @@ export class Task {
   async commit(records: readonly WireRecord[], changes: ReadonlyMap<string, string | null>, signal: AbortSignal) {
     const tenures = new Map(this.#group?.tenures);
     const partitions = await this.storage.states.partitionsOf(changes.keys());
-    const work = { records, changes, signal, ...this.#guards(partitions, tenures, signal) };
+    const work = { records, changes, signal, check: () => this.#checkOwned(partitions, tenures) };
     return this.#inTurn(async (): Promise<Refusal | undefined> => {
       try {
-        if (this.#lease.lapsed) await this.#lease.discard();
         await this.#topics.ensure(topicsOf(records), signal);
         return await this.#committer.commit(work);
       } catch (error) {
         this.#topics.forget();
         // Finds out now whether it was a successor or a lost partition, so that no passing error is reported first.
+        work.check();
         if (isFenced(error)) await this.#lease.producer(signal);
-        work.mayBegin?.();
+        work.check();
         throw error;
       }
     });
@@ -103,51 +112,27 @@ export class Task {
   async close(): Promise<void> {
     // The watch may be making a producer.
     await this.#watching;
-    await Promise.all([this.#lease.release(), this.#group?.close()]);
+    await Promise.all([this.#inTurn(() => this.#lease.release()), this.#group?.close()]);
     await this.storage.close();
   }
 
-  /**
-   * The broker checks our generation, but not that we own these partitions, and lets a client through that has
-   * forgotten its membership. The state is in the log by the time of its check, so the next owner waits for it.
-   */
-  #guards(partitions: number[], tenures: Map<number, object>, signal: AbortSignal): Partial<Work> {
+  /** Throws unless the partitions have been ours since `tenures` was taken. */
+  #checkOwned(partitions: number[], tenures: Map<number, object>): void {
     const group = this.#group;
-    if (!group || partitions.length === 0) return {};
-    const mayBegin = () => {
-      if (!group.lost && partitions.every((at) => tenures.has(at) && tenures.get(at) === group.tenures.get(at))) return;
-      // The callback that reports a loss may be some way behind, and the source has to know before it sees this error.
-      if (group.lost) this.#announce([]);
-      throw new RssSourceError('store', 'Nothing was committed, as some of the feeds now belong to another process');
-    };
-    return {
-      mayBegin,
-      mayCommit: async (producer) => {
-        await group.vouch(producer, this.storage.registry.contents.position, signal);
-        mayBegin();
-      },
-    };
+    if (!group) return;
+    if (!group.lost && partitions.every((at) => tenures.has(at) && tenures.get(at) === group.tenures.get(at))) return;
+    // The callback that reports a loss may be some way behind, and the source has to know before it sees this error.
+    if (group.lost) this.#announce([]);
+    throw new RssSourceError('store', 'Nothing was committed, as some of the feeds now belong to another process');
   }
 
-  /** Fences whoever may still have a transaction open on our feeds, a producer of our own included. */
-  #settle(signal: AbortSignal): Promise<void> {
-    return this.#inTurn(async () => {
-      await this.#sweep(signal);
-      this.#lease.verify();
-      if (this.#lease.lapsed) await this.#lease.discard();
-      await this.#lease.producer(signal);
+  /** Fences whoever could still write our feeds, an earlier producer of our own included. */
+  async #settle(signal: AbortSignal): Promise<void> {
+    await this.#inTurn(() => {
+      // Claiming partitions that are known to be lost would fence their new owner for nothing.
+      if (this.#group?.lost) this.#announce([]);
+      return this.#lease.producer(signal);
     });
-  }
-
-  async #sweep(signal: AbortSignal): Promise<void> {
-    if (!this.#sweepDue) return;
-    this.#sweepDue = false;
-    let swept = false;
-    try {
-      swept = await this.#lease.sweep(signal);
-    } finally {
-      if (!swept) this.#sweepDue = true;
-    }
   }
 
   #owned(): number[] {
@@ -181,8 +166,12 @@ export class Task {
         await sleep(WATCH_MS, undefined, { signal: lifetime });
         await registry.refresh(lifetime);
         this.#lease.verify();
-        if (this.#group && (this.#sweepDue || this.#lease.lapsed)) await this.#settle(lifetime);
-        if (this.#group) await this.#compareFeedLists(disagreement, lifetime);
+        if (this.#group) {
+          this.#feedList = this.options.feedList();
+          await this.#settle(lifetime);
+          const message = disagreement(this.#feedLists(), performance.now());
+          if (message) this.options.listener.warning({ code: 'feed-lists', url: '', message });
+        }
         if (round % WATCHES_PER_LOSS_CHECK === 0) await offsets.watch(lifetime);
       } catch (error) {
         if (lifetime.aborted) return;
@@ -193,16 +182,14 @@ export class Task {
     }
   }
 
-  async #compareFeedLists(disagreement: ReturnType<typeof watchFeedLists>, signal: AbortSignal): Promise<void> {
-    const { cluster, registry, offsets } = this.storage;
-    const { claims, feedLists } = registry.contents;
-    const { owner } = this.#lease;
-    const { digest, count } = this.options.feedList();
-    const present = new Set([...claims.values()].map((claim) => claim.owner));
-    const lists = new Map([...feedLists].filter(([other]) => present.has(other))).set(owner, { digest, count });
-    const message = disagreement(lists, performance.now());
-    if (message) this.options.listener.warning({ code: 'feed-lists', url: '', message });
-    if (feedLists.get(owner)?.digest === digest) return;
-    await cluster.write(offsets.topic, [controlRecord(FEEDS_PREFIX + owner, { digest, count })], signal);
+  /** The list of each process that has partitions, by owner. */
+  #feedLists(): Map<string, FeedList> {
+    const { claims, shares } = this.storage.registry.contents;
+    const lists = new Map<string, FeedList>();
+    for (const [id, { owner }] of claims) {
+      const share = shares.get(id);
+      if (share?.partitions.length) lists.set(owner, share);
+    }
+    return lists;
   }
 }

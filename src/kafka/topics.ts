@@ -66,8 +66,10 @@ export class DataTopics {
   async ensure(topics: Iterable<string>, signal: AbortSignal): Promise<void> {
     for (const topic of topics) {
       if (this.#known.has(topic)) continue;
-      const { created, id } = await ensureTopic(this.cluster, topic, this.cluster.context.kafka.topic, signal);
-      if (created) await this.onCreated?.(topic, id, signal);
+      if (!(await this.cluster.lists(topic, signal))) {
+        const { created, id } = await ensureTopic(this.cluster, topic, this.cluster.context.kafka.topic, signal);
+        if (created) await this.onCreated?.(topic, id, signal);
+      }
       this.#known.add(topic);
     }
   }

@@ -75,11 +75,32 @@ describe('a task in the middle of a transaction', () => {
     expect(next.told.fatal).toEqual([]);
   });
 
+  test('is fenced by the next owner of its partitions, though it has passed its own check', async () => {
+    const name = uniqueName();
+    const join = vi.spyOn(Group.prototype, 'join');
+    onTestFinished(() => join.mockRestore());
+    const old = await openLink(name, { tasks: 'auto', kafka: { producer: { 'transaction.timeout.ms': 600_000 } } });
+    await old.save({ feed: 'one' }, [record(name, 'one')]);
+    const held = holdNext(Transactional.prototype, 'commit');
+    const late = old.save({ feed: 'stale' }, [record(name, 'stale')]);
+    await held.reached;
+    // Drops it from the group behind its back.
+    await join.mock.contexts[0].close();
+
+    const next = await openLink(name, { tasks: 'auto' });
+    expect(await next.get('feed')).toEqual({ feed: 'one' });
+    held.release();
+    await expect(late).rejects.toThrow('another process');
+    await next.save({ feed: 'two' }, [record(name, 'two')]);
+    expect(await keysIn(name)).toEqual(['one', 'two']);
+    expect([old.told.assigned.at(-1), old.told.fatal, next.told.assigned]).toEqual([[], [], [[0, 1, 2, 3]]]);
+  });
+
   test('finishes its commit before it hands partitions to a newcomer', async () => {
     const name = uniqueName();
     const first = await openLink(name, { tasks: 'auto' });
     const states = Object.fromEntries([...'abcdefghijklmnop'].map((key) => [key, 'one']));
-    const held = holdNext(Group.prototype, 'vouch');
+    const held = holdNext(Transactional.prototype, 'commit');
     const commit = first.save(states, [record(name, 'one')]);
     await held.reached;
 
@@ -93,6 +114,9 @@ describe('a task in the middle of a transaction', () => {
     expect(await second.get(moved)).toEqual({ [moved]: 'one' });
     await expect(first.save({ [moved]: 'stale' }, [record(name, 'stale')])).rejects.toThrow('another process');
     expect(await keysIn(name)).toEqual(['one']);
+    // Had it been fenced, it would have dropped the rest too.
+    await first.get();
+    expect(first.told.assigned.map(({ length }) => length)).toEqual([4, 2]);
   });
 });
 
