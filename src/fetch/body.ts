@@ -54,8 +54,8 @@ function decoderFor(coding: string, first: Buffer): Transform {
   if (coding === 'br') return createBrotliDecompress(ZLIB);
   // Servers mix up gzip and deflate, leave off deflate's wrapper, and name gzip twice or for a body that is not packed.
   if (first[0] === 0x1f) return createGunzip(ZLIB);
-  if ((first.readUInt8(0) & 0x0f) === 8) return createInflate(ZLIB);
-  return coding === 'deflate' ? createInflateRaw(ZLIB) : new PassThrough();
+  if (coding === 'gzip' && first[0] !== 0x78) return new PassThrough();
+  return (first.readUInt8(0) & 0x0f) === 8 ? createInflate(ZLIB) : createInflateRaw(ZLIB);
 }
 
 /** Unpacks on zlib's threads. */
