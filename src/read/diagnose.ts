@@ -10,6 +10,8 @@ import { decodeText } from './xml/text.js';
 /** Pages inline their styles and scripts above the links that matter. */
 const EXAMINED_BYTES = LIMITS.prologBytes;
 const FEED_TYPES = /^application\/(?:(?:rss|atom|rdf)\+xml|feed\+json)/i;
+/** JSON Feed 1 and older blogs advertise with these, but so do APIs. */
+const GENERIC_TYPES = /^(?:application|text)\/(?:json|xml)$/i;
 const HTML_TAGS = /^(?:html|head|body|title|meta|script|form|div|p|h1|br|b|a|pre|center|table)$/;
 
 interface Page {
@@ -27,8 +29,8 @@ function examine(source: Source, baseUrl: string): Page {
     if (token !== 'open' || !tags.finish()) continue;
     const name = tags.name();
     page.firstTag ??= name;
-    if (name === 'title' || name === 'message') {
-      page.title ??= decodeText(stringAt(source, tags.end, source.text.indexOf('<', tags.end))).trim();
+    if (name === 'title' || name === 'message' || name === 'error') {
+      page.title ||= decodeText(stringAt(source, tags.end, source.text.indexOf('<', tags.end))).trim();
     }
     if (name !== 'link' && name !== 'input' && name !== 'base') continue;
     const attributes = attributesOf(stringAt(source, tags.nameEnd, tags.end - 1), decodeText);
@@ -37,8 +39,11 @@ function examine(source: Source, baseUrl: string): Page {
     if (type.toLowerCase() === 'password') page.asksForPassword = true;
     if (!href) continue;
     const url = absolute({ href, base });
+    const isFeed =
+      FEED_TYPES.test(type) ||
+      (GENERIC_TYPES.test(type) && /feed|rss|atom/i.test(`${href} ${attributes.get('title')}`));
     if (name === 'base') base = url;
-    else if (FEED_TYPES.test(type) && /^https?:/i.test(url) && URL.canParse(url)) page.feeds.add(withoutSecrets(url));
+    else if (isFeed && /^https?:/i.test(url) && URL.canParse(url)) page.feeds.add(withoutSecrets(url));
   }
   return page;
 }

@@ -6,31 +6,52 @@ import type { Steps } from './steps.js';
 import type { ReadOptions, ReadWarning } from './types.js';
 
 const UTF8 = 'UTF-8';
+/** What is called Latin-1 or ASCII is read as this. */
+const LATIN1 = 'windows-1252';
+const OTHER_LABELS = new Map([
+  ['cp874', 'windows-874'],
+  ['cp932', 'shift_jis'],
+  ['cp936', 'gbk'],
+  ['cp949', 'euc-kr'],
+  ['cp950', 'big5'],
+  ['latin9', 'iso-8859-15'],
+  ['macroman', 'macintosh'],
+]);
+/** As in `<?xml-stylesheet`. */
+const HYPHEN = 0x2d;
 const CHUNK_BYTES = 64 * 1024;
 /** Enough for a byte order mark, or for `<?x` in UTF-16. */
 const SIGNATURE_BYTES = 6;
 
 /** The XML declaration, wherever blank lines or server warnings have pushed it. One quoted in an item is not it. */
-function declarationOf(bytes: Buffer): Buffer | undefined {
+function declarationOf(bytes: Buffer): string | undefined {
   const above = bytes.subarray(0, CHUNK_BYTES);
-  const start = above.indexOf('<?xml');
+  let start = above.indexOf('<?xml');
+  while (start >= 0 && above[start + 5] === HYPHEN) start = above.indexOf('<?xml', start + 1);
   if (start < 0 || /<(?:\w+:)?(?:rss|feed|rdf)[\s>]|^\W*\{\s*"/i.test(above.toString('latin1', 0, start))) return;
-  return above.subarray(start, above.indexOf('>', start) + 1);
+  return above.toString('latin1', start, above.indexOf('>', start) + 1);
+}
+
+/** The character set that a header or a declaration names, also as Python, Java and Windows spell it. */
+function labelIn(text: string | undefined): string | null {
+  const label = /(?:charset|encoding)\s*=\s*["']?\s*([^\s"';,?]+)/i.exec(text ?? '')?.[1]?.toLowerCase() ?? '';
+  const bare = label.replace(/[-_]/g, '').replace(/^(?:windows|win|ms)(?=\d)/, 'cp');
+  return labelToName(label) ?? labelToName(OTHER_LABELS.get(bare) ?? bare) ?? labelToName(label.replaceAll('_', '-'));
 }
 
 /** The name of the character set to read the document in. */
 function encodingOf(
   bytes: Buffer,
-  declaration: Buffer | undefined,
+  declaration: string | undefined,
   { encoding, contentType }: ReadOptions,
   plainlyUtf8: boolean,
 ): string {
-  const labels = [
-    labelToName(/charset\s*=\s*["']?([^\s"';,]+)/i.exec(contentType ?? '')?.[1] ?? ''),
-    declaration ? getEncoding(declaration, { defaultEncoding: UTF8 }) : UTF8,
-  ];
-  // Servers add a default charset to whatever they serve, so header and document often disagree on UTF-8.
-  const label = plainlyUtf8 && labels.includes(UTF8) ? UTF8 : labels.find((name) => name && name !== UTF8);
+  const declared = labelIn(declaration);
+  // A declaration that could be read byte by byte is not in UTF-16, whatever it says.
+  const labels = [labelIn(contentType), !declared || declared.startsWith('UTF-16') ? UTF8 : declared];
+  // Servers add UTF-8 or Latin-1 to whatever they serve, so those two give way to a label that someone chose.
+  const others = labels.filter((name) => name && name !== UTF8);
+  const label = plainlyUtf8 && labels.includes(UTF8) ? UTF8 : (others.find((name) => name !== LATIN1) ?? others[0]);
   return getEncoding(bytes.subarray(0, SIGNATURE_BYTES), { userEncoding: encoding, defaultEncoding: label ?? UTF8 });
 }
 
@@ -65,7 +86,7 @@ export function* toUtf8(bytes: Buffer, options: ReadOptions): Steps<{ utf8: Buff
   }
   if (!options.encoding && !name.startsWith('UTF-16')) {
     if (plainlyUtf8) warning = misfit(`The document is labelled ${name} but looks like UTF-8`);
-    else if (!valid && /utf-?8/i.test(String(declaration))) {
+    else if (!valid && labelIn(declaration) === UTF8) {
       warning = misfit(`The document declares UTF-8 but is not, and was read as the server's ${name}`);
     }
   }

@@ -12,6 +12,18 @@ test.each([
   ['a line of a log', `[error] {cache} is full\n${feed}`],
   ['an error page', `${page('<title>Oops</title>')}${feed}`],
   ['an error page that never ends', `<html><body>Oops${feed}`],
+  ['a warning that names its tags', `Warning: tag mismatch: <channel> line 3\n${feed}`],
+  ['a page around it and nothing else', `<html><body>${feed}</body></html>`],
+  ['an item tag in its description', rss(`<description>One <item> a day</description>${titled('a')}`)],
+  [
+    'a CDATA section never closed above the items',
+    rss(`<description><![CDATA[x</description>${titled('<![CDATA[a]]>')}`),
+  ],
+  ['an item within an item that has nothing else', rss(`<item>${titled('a')}</item>`)],
+  [
+    'items that are values',
+    rss('<item><title>a</title><tags><item><title>x</title></item></tags><item>y</item></item>'),
+  ],
   ['a comment that quotes a feed', `<!-- <feed> -->${feed}`],
   ['a cache stamp and more', `${feed}\n<!-- cached --><script>a<b</script>\0`],
   ['a warning above JSON', `<b>Notice</b>: x<br />\n${json([{ title: 'a' }])}\n<!-- cached -->`],
@@ -35,6 +47,13 @@ test.each([
     page('<title>Blog</title><link rel="alternate" type="application/rss+xml" href="../rss?a=1&amp;b=2">'),
     /web page.*advertises a feed at https:\/\/example\.org\/rss\?a=1&b=2$/,
   ],
+  [
+    page('<link type="application/json" href="/wp-json/"><link type="application/json" href="/feed.json">'),
+    /advertises a feed at https:\/\/example\.org\/feed\.json$/,
+  ],
+  ['<rss><channel><error>Quota used up</error></channel></rss>', /says "Quota used up"/],
+  ['{"success":false,"msg":"No such user"}', /error in JSON that says "No such user"/],
+  ['{"status":"error","code":401}', /error in JSON/],
   [page('', `<pre>${feed}</pre>`), /web page/],
   [page('', '<rdf:RDF><Work/></rdf:RDF>'), /web page/],
   ['{"error":{"code":403,"message":"Quota used up"}}', /error in JSON that says "Quota used up"/],
@@ -97,6 +116,16 @@ describe('one bad item costs no other', () => {
     ['<item><enclosure url="e/><title>b</title><guid a="b">g</guid></item>', 'b'],
     ['<item><title>b</title><description><!-- c</description></item>', 'b'],
     [`<item><title>b</title><description>${'<br>'.repeat(5000)}</description></item>`, 'b'],
+    [`<item><title>b</title><description>${'<p>a<li>b'.repeat(2000)}</description></item>`, 'b'],
+    ['<item><title>an <item> tag</title></item>', 'an <item> tag'],
+    ['<item><title>an </item> tag</title></item>', 'an </item> tag'],
+    ['<item><title>an </rss> tag</title></item>', 'an </rss> tag'],
+    [
+      titled('<![CDATA[<item><a><![CDATA[b</a></item><item><![CDATA[]]>'),
+      '<item><a><![CDATA[b</a></item><item><![CDATA[',
+    ],
+    [titled('<![CDATA[b'), /CDATA section that is never closed/],
+    [titled('<![CDATA[b]]'), /CDATA section that is never closed/],
     ['<item><title>b</title><description>half', /<description> is never closed/],
     ['<item><description>a <b>b</b> c</item>', /<description> is never closed/],
     ['<item><description><![CDATA[b</description></item>', /CDATA section that is never closed/],
@@ -112,6 +141,15 @@ describe('one bad item costs no other', () => {
     expect(await verdicts(body)).toEqual([expect.stringContaining('CDATA'), 'z']);
   });
 
+  test('a comment that seems to end in a later item', async () => {
+    expect(await verdicts(rss(titled('a <!-- b') + titled('<![CDATA[y --> z]]>')))).toEqual(['a <!-- b', 'y --> z']);
+  });
+
+  test('end tags that come after the next items', async () => {
+    const body = around(`<item><title>b</title><item><title>c</title>${titled('d')} ${titled('e')}</item>\n</item>`);
+    expect(await verdicts(body)).toEqual([...'abcdez']);
+  });
+
   test('no item is closed', async () => {
     expect(await verdicts(rss('<item><title>a</title><item><title>b</title>'))).toEqual(['a', 'b']);
   });
@@ -119,6 +157,11 @@ describe('one bad item costs no other', () => {
   test.each([
     ['null', /not a JSON object/],
     ['{"title":oops}', /not valid JSON/],
+    ['{"title":"a 5" disk"}', /not valid JSON/],
+    ['{"title":"5", or "6"}', /not valid JSON/],
+    ['{"title":"say "hi", then go"}', /not valid JSON/],
+    ['{"title":"b}', /not valid JSON/],
+    [String.raw`{"title":"it\'s"}`, /^it's$/],
     [`{"a":${'['.repeat(2000)}${']'.repeat(2000)}}`, /levels of nesting/],
   ])('in JSON, case %#', async (bad, verdict) => {
     const body = json([{ title: 'a' }, 0, { title: 'z' }]).replace(',0,', `,${bad},`);

@@ -69,6 +69,15 @@ const AFTERNOON = [
   '20260701T143000Z',
   '20260701T163000+0200',
   '20260701143000',
+  '<time datetime="2026-07-01T16:30:00+02:00" class="datetime">1 July</time>',
+  '<span class="date">July 1, 2026 - 14:30</span>',
+  'Published: July 1, 2026 14:30',
+  'Wed, 01 Jul 2026 16:30:00 Central European Summer Time',
+  'Thu, 02 Jul 2026 02:30:00 NZT',
+  '2026-07-01 04:30-10:00',
+  'Wed, 01 Jul 2026 04:30 -10:00',
+  '1 июля 2026 года в 14:30',
+  '1 Temmuz 2026 14:30 Çarşamba',
   '1782916200',
   '1782916200000',
   '01.07.2026 14:30',
@@ -108,6 +117,11 @@ test.each(AFTERNOON)('reads %j', async (text) => {
 test.each([
   ['2026-07-01', '2026-07-01T00:00:00Z'],
   ['2026-07-01+02:00', '2026-06-30T22:00:00Z'],
+  ['2026-07-01T12Z', '2026-07-01T12:00:00Z'],
+  ['Wed, 01 Jul 2026 15 -0700', '2026-07-01T22:00:00Z'],
+  ['1 juillet 2026 à 14h', '2026-07-01T14:00:00Z'],
+  ['July 1, 2026 12:00 noon', '2026-07-01T12:00:00Z'],
+  ['1. Jänner 2026', '2026-01-01T00:00:00Z'],
   ['2026-07-01Z', '2026-07-01T00:00:00Z'],
   ['Wed, 01 Jul 2026 GMT', '2026-07-01T00:00:00Z'],
   ['Wed, 01 Jul 2026 -0400', '2026-07-01T04:00:00Z'],
@@ -145,6 +159,8 @@ test.each([
   '03/04/2026',
   '03-04-2026 10:00',
   '13/04/26',
+  '07.01.2026 2:30 PM',
+  'Wed, 01 Jul 2026 09:00 - 10:00',
   'Wed, 01 Jul 2026 12:00:00 IST',
   '1 jui 2026',
   '12 listopada 2026',
@@ -176,6 +192,11 @@ test("the feed's language settles a month's name", async () => {
   expect(await dateOf('12 listopada 2026', 'pl-PL')).toBe('2026-11-12T00:00:00Z');
   expect(await dateOf('12 listopada 2026', 'hr')).toBe('2026-10-12T00:00:00Z');
   expect(await dateOf('12 novembre 2026', 'hr')).toBe('2026-11-12T00:00:00Z');
+});
+
+test("the feed's language settles a zone and an era", async () => {
+  expect(await dateOf('Wed, 01 Jul 2026 22:30:00 CST', 'zh-CN')).toBe('2026-07-01T14:30:00Z');
+  expect(await dateOf('Wed, 01 Jul 2569 21:30:00 +0700', 'th')).toBe('2026-07-01T14:30:00Z');
 });
 
 test("the machine's zone does not matter", async () => {

@@ -294,6 +294,37 @@ describe('other fields', () =>
       { title: 'a', content: 'd', enclosures: [{ url: 'https://example.org/v', type: 'video/mp4', length: 3 }] },
     ],
     [
+      'a video that says all in its media:content',
+      item(
+        '<media:content url="/v"><media:title>a</media:title><media:description>d</media:description></media:content>',
+      ),
+      { title: 'a', content: 'd' },
+    ],
+    [
+      "a picture's caption is no title",
+      item('<title/><media:content url="/p"><media:title>Ana</media:title></media:content>'),
+      { title: '' },
+    ],
+    [
+      'an enclosure as text',
+      item('<enclosure>http://a.test/e</enclosure>'),
+      { enclosures: [{ url: 'http://a.test/e' }] },
+    ],
+    [
+      'Dublin Core terms',
+      item('<d:title>a</d:title><d:description>b</d:description><d:subject>c</d:subject>').replace(
+        '<item',
+        '<item xmlns:d="http://purl.org/dc/terms/"',
+      ),
+      { title: 'a', content: 'b', categories: ['c'] },
+    ],
+    [
+      'values that RDF wraps',
+      item('<dc:creator><rdf:Description><rdf:value>Ana</rdf:value></rdf:Description></dc:creator>'),
+      { author: 'Ana' },
+    ],
+    ['a plain date element', item('<date>2026-03-02</date>'), { date: '2026-03-02T00:00:00Z' }],
+    [
       'one file given twice',
       item('<enclosure url="/e"/><media:content url="/e" type="a/b"/>'),
       { enclosures: [{ url: 'https://example.org/e', type: 'a/b' }] },

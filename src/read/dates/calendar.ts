@@ -23,6 +23,6 @@ export function timeOfDay(hour: number, minute: number, second: number, fraction
 
 /** The minutes east of UTC of an offset, if there is such an offset. */
 export function offsetOf(sign: string, hours: string, minutes = '0'): number | undefined {
-  if (Number(hours) > 14 || Number(minutes) > 59) return undefined;
+  if (Number(hours) > (sign === '-' ? 12 : 14) || Number(minutes) > 59) return undefined;
   return (sign === '-' ? -1 : 1) * (Number(hours) * 60 + Number(minutes));
 }

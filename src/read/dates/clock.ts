@@ -14,12 +14,20 @@ const TIMES = [
   /(?<![\d+:])(\d\d?):(\d\d?)(?::(\d\d?)(?:[.,:](\d+))?)?(?!\d)/,
   // With dots, it is a time only after the year.
   /(?<=\d{4}\D.*|\d{4}\D)(?<=[ t])(\d\d?)\.(\d\d)(?:\.(\d\d))?(?![\d.])/,
-  /(?<![\d:./-])(\d\d?)(?= ?(?:[ap]m|uhr)\b)/,
+  /(?<![\d:./-])(\d\d?)(?= ?(?:[ap]m|uhr|h)\b)/,
+  // An hour alone, between the date and the zone.
+  /(?<=\d{4} |-\d\dt)(\d\d)(?= ?(?:z|gmt|utc|[+-]\d\d:?\d\d)$)/,
 ];
 const OFFSET = /(?:\b(?:gmt|utc?) ?)?([+-]) ?(\d\d?)(?::?(\d\d)(?::00)?)?(?![\d/.-])/;
 const REGION = /\b(?:africa|america|asia|atlantic|australia|europe|indian|pacific|us|canada)\/[a-z_/-]+/;
 /** A day with a zone but no time, as XML Schema allows. */
 const DAY_WITH_OFFSET = /^(\d{4}-\d\d-\d\d|.*\d{4} )((?:gmt|utc)?[+-]\d\d:?\d\d)$/;
+
+/** `09:00-10:00` is an event's hours as likely as a time and its offset, unless the date is ISO 8601's. */
+export function isTimeRange(text: string): boolean {
+  const [, from, to] = /(?<![\d:]|-\d\d[t ])(\d\d?):\d\d(?: - |-)(\d\d?):\d\d/.exec(text) ?? [];
+  return Number(to) >= Number(from);
+}
 
 /** Nothing if the offset is one that no place has. */
 export function splitClock(text: string): Clock | undefined {

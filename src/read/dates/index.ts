@@ -9,6 +9,12 @@ const RFC_3339 = /^(\d{4})-(\d\d)-(\d\d)T(\d\d):(\d\d):(\d\d)(?:\.(\d+))?(?:Z|([
 /** The month names of RFC 822, three letters each. */
 const RFC_822_MONTHS = 'JanFebMarAprMayJunJulAugSepOctNovDec';
 const LONGEST_DATE = 120;
+const BUDDHIST_YEARS_FROM = Date.UTC(2400, 0);
+
+/** Drupal gives a date as it shows it on the page: `<time datetime="…">1 July</time>`. */
+function outOfHtml(html: string): string {
+  return (/\s(?:datetime|content)=["']([^"']+)/.exec(html)?.[1] ?? html.replace(/<[^<>]*>/g, ' ')).trim();
+}
 
 /** The two forms that the formats prescribe, which nearly all dates have. */
 export function readStandardDate(text: string): number | undefined {
@@ -26,13 +32,14 @@ export function readStandardDate(text: string): number | undefined {
 }
 
 /** Reads a date as publishers write them. Neither the machine's zone, nor its locale, nor its clock plays a part. */
-export function* readDate(text: string, language?: string): Steps<Reading> {
+export function* readDate(written: string, language?: string): Steps<Reading> {
+  const text = written.startsWith('<') ? outOfHtml(written) : written;
   const standard = readStandardDate(text);
-  if (standard !== undefined) return standard;
+  if (standard !== undefined && standard < BUDDHIST_YEARS_FROM) return standard;
   if (text.length > LONGEST_DATE) return 'unreadable';
   let reading: Reading = 'unreadable';
   for (const languages of languagesToTry(language)) {
-    reading = readLooseDate(text, yield* vocabularyOf(languages));
+    reading = readLooseDate(text, yield* vocabularyOf(languages), language);
     if (typeof reading === 'number') break;
   }
   return reading;

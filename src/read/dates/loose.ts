@@ -1,10 +1,11 @@
 import { dayStart, type Reading, timeOfDay } from './calendar.js';
-import { type Clock, splitClock } from './clock.js';
+import { type Clock, isTimeRange, splitClock } from './clock.js';
 import { respell } from './spelling.js';
 import { type Vocabulary, wordsIn } from './vocabulary.js';
 import { inZone, isAmbiguousZone, type Zone, zoneNamed } from './zones.js';
 
 const BUDDHIST_ERA = 543;
+const LONGEST_ZONE = 4;
 const CHINA_MINUTES = 8 * 60;
 
 /** What a date's words say. */
@@ -32,6 +33,7 @@ function sortWords(clock: Clock, { months, weekdays, dayPeriods, fillers }: Voca
     else if (zoneNamed(word) !== undefined && (isAfter || !isName)) words.zone ??= zoneNamed(word);
     else if (isAmbiguousZone(word) && (isAfter || !isName)) words.ambiguousZone = true;
     else if (isName && !(isAfter && dateIsDone)) words.names.push(word);
+    else if (weekdays.get(word) && word.length > LONGEST_ZONE) words.names.push(word);
     // A first word that is unknown is the weekday in a spelling of the publisher's own.
     else if (!fillers.has(word) && !(index === 0 && /^[\p{L}\p{M}]+\.?,/u.test(clock.before))) return undefined;
   }
@@ -66,9 +68,9 @@ function readings(
   }
   if (numbers.length !== 3 || marked || names.some((name) => !weekdays.get(name) && !fillers.has(name))) return [];
   if (a.length === 4) return [[a, Number(b), c]];
-  // Where dots are written, the day comes first.
+  // Where dots are written the day comes first, except for some who also write AM and PM.
   const dayFirst: [string, number, string] = [c, Number(b), a];
-  if (/\d\. ?\d+\. ?\d/.test(date) && Number(b) <= 12) return [dayFirst];
+  if (/\d\. ?\d+\. ?\d/.test(date) && Number(b) <= 12 && !/\b[ap]m\b/.test(date)) return [dayFirst];
   return [dayFirst, [c, Number(a), b], ...(c.length <= 2 ? [[a, Number(b), c] as typeof dayFirst] : [])];
 }
 
@@ -87,13 +89,15 @@ function dayOf(clock: Clock, names: string[], vocabulary: Vocabulary, isThai: bo
 }
 
 /** Reads a date in any order and spelling, provided that every word and number in it is accounted for. */
-export function readLooseDate(written: string, vocabulary: Vocabulary): Reading {
+export function readLooseDate(written: string, vocabulary: Vocabulary, language = ''): Reading {
   // Unix time in seconds or milliseconds, from 2001 to 2033, which no date without separators looks like.
   if (/^1\d{9}(?:\d{3})?$/.test(written)) return Number(written.padEnd(13, '0'));
-  const clock = splitClock(respell(written));
+  const text = respell(written);
+  if (isTimeRange(text)) return 'ambiguous';
+  const clock = splitClock(text);
   const words = clock && sortWords(clock, vocabulary);
   if (!clock || !words) return 'unreadable';
-  const day = dayOf(clock, words.names, vocabulary, /\p{Script=Thai}/u.test(written));
+  const day = dayOf(clock, words.names, vocabulary, /^th\b/i.test(language) || /\p{Script=Thai}/u.test(written));
   if (typeof day !== 'number') return day;
   if (words.ambiguousZone && clock.zone === undefined) return 'ambiguous';
 
@@ -104,7 +108,7 @@ export function readLooseDate(written: string, vocabulary: Vocabulary): Reading 
     second,
     fraction,
   );
-  const isChinaTime = /\bCST\b/.test(written) && /\p{Script=Han}/u.test(written);
+  const isChinaTime = /\bCST\b/.test(written) && (/^zh/i.test(language) || /\p{Script=Han}/u.test(written));
   const zone = clock.zone ?? (isChinaTime ? CHINA_MINUTES : words.zone) ?? 0;
   return (time === undefined ? undefined : inZone(day + time, zone)) ?? 'unreadable';
 }

@@ -2,6 +2,9 @@ import { fold, joinInitials } from './vocabulary.js';
 
 const OTHER_DIGIT = /(?![0-9])\p{Nd}/gu;
 const US_ZONE = /(?<=[\dm] \(?)(eastern|central|mountain|pacific)(?: (standard|daylight))?(?: time)?(?=\)?$)/;
+/** The zones whose initials stand for them alone. */
+const SPELLED_ZONE =
+  /\b(?:greenwich mean|british summer|(?:central|eastern|western) european(?: summer)?|(?:australian (?:eastern|central|western)|japan|korea|new zealand) (?:standard|daylight)) time\b/;
 const CHINESE_MONTH = /[一二三四五六七八九十]{1,2}月/g;
 
 /** Unicode lays out every script's digits as a run from zero to nine. */
@@ -18,10 +21,14 @@ export function respell(written: string): string {
     joinInitials(fold(written).replace(OTHER_DIGIT, asciiDigit))
       .replace(/[\u2010-\u2015\u2212]/g, '-')
       .replace(/[#\s]+/g, ' ')
+      .replace(/^(?:published|posted|(?:last )?updated)\b:? ?/, '')
+      .replace(SPELLED_ZONE, (name) => name.replace(/\B\w| /g, ''))
+      .replace('coordinated universal time', 'utc')
+      .replace(/(?<=\b12(?::00)? )noon\b/, 'pm')
       .replace(US_ZONE, (_, region: string, season = '') => `${region[0]}${season.charAt(0)}t`)
       .replace(/\betc\/(?=(?:gmt|utc)$)/, '')
       // The offset of UTC with a digit too many, or no sign.
-      .replace(/(?<=:\d\d) [+-]?0{4,5}$/, ' z')
+      .replace(/(?<=:\d\d) [+-]?(?:00|0{4,5})$/, ' z')
       // A web server's log joins the day and the time with a colon.
       .replace(/(?<=\/\d{4}):/, ' ')
       // Hebrew joins "in" to the month's name.

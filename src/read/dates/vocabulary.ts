@@ -13,15 +13,20 @@ export interface Vocabulary {
 }
 
 const LANGUAGES = (
-  'en de fr es it pt nl sv da nb fi is pl cs sk sl hr sr sr-Latn hu ro bg ru uk be el tr ca gl eu et lv lt sq mk ' +
+  'en de de-AT fr es es-PE it pt nl sv da nb fi is pl cs sk sl hr sr sr-Latn hu ro bg ru uk be el tr ca gl eu et lv lt sq mk ' +
   'id ms fil sw af ar ar-LB he fa ur hi bn ta th vi zh zh-TW ja ko'
 ).split(' ');
 /** Intl writes no ordinals, and knows only one of the ways to introduce a time. */
-const FILLERS = 'st nd rd th er o of the on at t h hs hrs uhr uur kl klo as alle ore godz le el den las la น'.split(
-  ' ',
-);
-/** What .NET and older versions of Java write in German, and Intl does not. */
-const OTHER_MONTHS = [['mrz', 3]] as const;
+const FILLERS =
+  'st nd rd th er o of the on at t h hs hrs uhr uur kl klo as alle ore godz le el den las la น в года року р roku'.split(
+    ' ',
+  );
+/** What .NET and older versions of Java write in German and Indonesian, and Intl does not. */
+const OTHER_MONTHS = [
+  ['mrz', 3],
+  ['maerz', 3],
+  ['agt', 8],
+] as const;
 const SHORTEST_ABBREVIATION = 3;
 
 /** Lower case, with no accents on Latin, Greek and Cyrillic letters and no direction marks. */

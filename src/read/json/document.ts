@@ -12,7 +12,16 @@ import { invalidJson, type JsonObject, scanObject } from './scanner.js';
 const SEARCHED_BYTES = 64 * 1024;
 const AT_THE_TOP = /^(?:\xef\xbb\xbf|\s)*(?=\{\s*(?:["}]|$)|\[\s*[{"\]])/;
 const BELOW_WARNINGS = /(?<=[\n>])\{\s*"(?:version|title)"\s*:/;
-const ERROR_KEYS = ['error', 'errors', 'message', 'error_description', 'detail'];
+const ERROR_KEYS = [
+  'error',
+  'errors',
+  'message',
+  'msg',
+  'error_description',
+  'error_message',
+  'errormessage',
+  'detail',
+];
 
 /** Where the JSON starts, if the body opens with it. */
 export const jsonAtTop = ({ text }: Source): number | undefined =>
@@ -53,7 +62,9 @@ function refuseUnlessFeed(object: JsonObject, member: (key: string) => unknown):
     if (items && ['title', 'feed_url', 'home_page_url'].some((key) => members.has(key))) return;
   }
   const errors = ERROR_KEYS.map(member).filter(Boolean);
-  if (errors.length === 0) throw notAFeed('JSON without the "version" and "items" of a JSON Feed');
+  const failed =
+    member('success') === false || member('ok') === false || /^(?:error|fail)/i.test(wordsOf(member('status')) ?? '');
+  if (errors.length === 0 && !failed) throw notAFeed('JSON without the "version" and "items" of a JSON Feed');
   const words = errors.map((error) => wordsOf(error)).find(Boolean);
   throw notAFeed(
     `an error in JSON${words ? ` that says ${quote(words)}` : ''}`,

@@ -31,11 +31,13 @@ function parsed(text: string): Record<string, unknown> | undefined {
   }
 }
 
-/** Undoes what templates and Python get wrong: a line break in a string, a comma at the end of a list, `NaN`. */
+/** Undoes what templates and Python get wrong: a line break or `\'` in a string, a comma at the end of a list, `NaN`. */
 function mended(text: string): string {
   return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|,(?=\s*[\]}])|NaN|-?Infinity/gs, (token) => {
     if (!token.startsWith('"')) return token === ',' ? '' : 'null';
-    return token.replace(/\p{Cc}/gu, (control) => JSON.stringify(control).slice(1, -1));
+    return token
+      .replace(/\\./gs, (pair) => (pair === "\\'" ? "'" : pair))
+      .replace(/\p{Cc}/gu, (control) => JSON.stringify(control).slice(1, -1));
   });
 }
 

@@ -25,6 +25,24 @@ function stringEnd(text: string, start: number): number {
   return text.length;
 }
 
+/** What may come after a string, as far as it takes to tell it from prose. */
+const AFTER_STRING = /\s*(?:[:\]}]|,\s*(?:["{}[\]\d-]|true|false|null|NaN|$)|$)/y;
+const BETWEEN_ITEMS = /\}\s*,\s*\{\s*$/;
+const LONGEST_GAP = 64;
+
+/** `stringEnd` for an item, where a quote too many or too few must not turn the items after it inside out. */
+function itemStringEnd(text: string, start: number): number {
+  for (let from = start, at = stringEnd(text, from); at < text.length; from = at, at = stringEnd(text, from)) {
+    const next = text.charCodeAt(at + 1);
+    if (next === COLON || (next === COMMA && text.charCodeAt(at + 2) === QUOTE)) return at;
+    AFTER_STRING.lastIndex = at + 1;
+    if (AFTER_STRING.test(text)) return at;
+    const gap = BETWEEN_ITEMS.exec(text.slice(Math.max(from + 1, at - LONGEST_GAP), at));
+    if (gap) return at - gap[0].length - 1;
+  }
+  return text.length;
+}
+
 function trimmed(text: string, from: number, to: number): Span {
   let [start, end] = [from, to];
   while (start < end && text.charCodeAt(start) <= 0x20) start++;
@@ -48,7 +66,7 @@ export function* scanObject(text: string, start: number): Steps<JsonObject> {
   for (let at = start, tokens = 1; at < text.length; at++, tokens++) {
     if (tokens % TOKENS_A_STEP === 0) yield;
     const code = text.charCodeAt(at);
-    if (code === QUOTE) at = stringEnd(text, at);
+    if (code === QUOTE) at = itemFrom === undefined ? stringEnd(text, at) : itemStringEnd(text, at);
     else if (code === OPEN_OBJECT || code === OPEN_ARRAY) {
       depth++;
       if (depth > LIMITS.depth && itemFrom === undefined) throw pastLimit('levels of nesting', LIMITS.depth);

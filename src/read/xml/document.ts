@@ -57,6 +57,8 @@ export function* outlineXml(source: Source, root: Root, options: ReadOptions): S
 
   const channel = feed.children.find(({ node }) => localName(node.tag) === 'channel');
   if (items.length === 0 && !(root.type === 'atom' ? isAtom(feed) : channel)) return undefined;
+  // A channel with nothing but an error in it is broken, not quiet.
+  if (items.length === 0 && (channel ?? feed).children.some(({ name }) => name === 'error')) return undefined;
   const contextOf = contexts(dialect, hashContext([root.type, options.namespaces, ...entities]), options);
   return {
     type: root.type,

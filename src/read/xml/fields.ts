@@ -67,6 +67,12 @@ export function relationOf(link: Element): string {
   return relation.replace(/^https?:\/\/www\.iana\.org\/assignments\/relation\//, '');
 }
 
+/** RDF may wrap a value in a description of it: `<dc:subject><rdf:Description><rdf:value>`. */
+function unwrapped(element: Element): Element {
+  const description = element.children.find(({ name }) => name === 'rdf:description') ?? element;
+  return description.children.find(({ name }) => name === 'rdf:value') ?? element;
+}
+
 const PERSON_PARTS = ['name', 'email', 'uri', 'url'];
 
 /** Atom's `name`, else its address; RSS has only text. */
@@ -81,9 +87,9 @@ export function person(element: Element): string | undefined {
 /** RDF lets one element hold a list of values: `<dc:creator><rdf:Seq><rdf:li>`. */
 export function listed(elements: Element[]): Element[] {
   if (elements.every(({ node }) => node.children.length === 0)) return elements;
-  return elements.flatMap(
-    (element) => element.children.find(({ name }) => /^rdf:(?:seq|bag|alt)$/.test(name))?.children ?? element,
-  );
+  return elements
+    .flatMap((element) => element.children.find(({ name }) => /^rdf:(?:seq|bag|alt)$/.test(name))?.children ?? element)
+    .map(unwrapped);
 }
 
 export function authorsIn(fields: Fields): string[] {

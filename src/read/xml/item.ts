@@ -4,17 +4,17 @@ import type { Reference } from '../links.js';
 import type { Element } from './element.js';
 import { authorsIn, Fields, LINKS, listed, prose, relationOf, text } from './fields.js';
 
-const TITLES = ['title', 'atom:title', 'dc:title', 'itunes:title', 'media:title'];
+const TITLES = ['title', 'atom:title', 'dc:title', 'dcterms:title', 'itunes:title', 'media:title'];
 const IDS = ['guid', 'id', 'atom:id'];
-const DESCRIPTIONS = ['description', 'summary', 'atom:summary', 'dc:description'];
+const DESCRIPTIONS = ['description', 'summary', 'atom:summary', 'dc:description', 'dcterms:description'];
 const FULL_CONTENTS = ['content:encoded', 'content', 'atom:content', 'xhtml:body'];
 const MEDIA_DESCRIPTIONS = ['itunes:summary', 'media:description', 'itunes:subtitle'];
-const UPDATED = ['updated', 'atom:updated', 'modified', 'atom:modified', 'dcterms:modified'];
+const UPDATED = ['updated', 'atom:updated', 'modified', 'atom:modified', 'dcterms:modified', 'dc:modified'];
 const PUBLISHED = [
   ...['pubdate', 'published', 'atom:published', 'issued', 'atom:issued'],
-  ...['dc:date', 'dcterms:issued', 'dcterms:date', 'created', 'dcterms:created'],
+  ...['dc:date', 'dcterms:issued', 'dcterms:date', 'created', 'dcterms:created', 'date'],
 ];
-const CATEGORIES = ['category', 'atom:category', 'dc:subject'];
+const CATEGORIES = ['category', 'atom:category', 'dc:subject', 'dcterms:subject'];
 
 /** The elements whose text may hold markup. */
 export const PROSE = new Set([...TITLES, ...DESCRIPTIONS, ...FULL_CONTENTS]);
@@ -55,7 +55,7 @@ function enclosure(element: Element, href: string | undefined, length: string | 
 function enclosuresOf(fields: Fields): DraftEnclosure[] {
   const rss = fields.all(['enclosure', 'enc:enclosure'], (each) => {
     const href = each.rdfAttribute('url') ?? each.rdfAttribute('resource') ?? each.attribute('href');
-    return enclosure(each, href, each.rdfAttribute('length'));
+    return enclosure(each, href ?? /^https?:\/\/\S+$/i.exec(each.text())?.[0], each.rdfAttribute('length'));
   });
   const atom = fields.all(LINKS, (each) =>
     relationOf(each) === 'enclosure' ? enclosure(each, each.attribute('href'), each.attribute('length')) : undefined,
@@ -80,6 +80,10 @@ function categoriesOf(fields: Fields): string[] {
     .filter(Boolean);
 }
 
+/** A video may have its title and description inside its `media:content`. */
+const inMedia = (fields: Fields, name: string) =>
+  fields.first(['media:content'], (media) => new Fields(media.children).first([name], text));
+
 export function draftOf(item: Element): Draft {
   const { children } = item;
   const grouped = children.some(({ name }) => name === 'media:group');
@@ -89,14 +93,19 @@ export function draftOf(item: Element): Draft {
   const link = linkOf(fields);
   const description =
     fields.first(DESCRIPTIONS, prose) ?? (DESCRIPTIONS.some((name) => fields.has(name)) ? '' : undefined);
+  // Elsewhere, what `media:content` says is the caption of a picture.
+  const onlyMedia = description === undefined && !fields.has('title');
   return {
-    title: fields.first(TITLES, prose),
+    title: fields.first(TITLES, prose) ?? (onlyMedia ? inMedia(fields, 'media:title') : undefined),
     id: fields.first(IDS, text) ?? item.rdfAttribute('about'),
     link,
     permalink: link ? undefined : fields.first(['guid'], permalinkOf),
     description,
     fullContent: fields.first(FULL_CONTENTS, prose),
-    mediaDescription: description === undefined ? fields.first(MEDIA_DESCRIPTIONS, text) : undefined,
+    mediaDescription:
+      description === undefined
+        ? (fields.first(MEDIA_DESCRIPTIONS, text) ?? inMedia(fields, 'media:description'))
+        : undefined,
     authors: authorsOf(fields),
     updated: fields.all(UPDATED, text),
     published: fields.all(PUBLISHED, text),

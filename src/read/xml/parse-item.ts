@@ -30,7 +30,9 @@ export function parseItem(source: Source, scope: Scope, dialect: Dialect): { ele
     if (token === 'open' && tags.finish()) tree.open(tags, tags.name());
     else if (token === 'close' && tags.finish()) {
       const tag = tags.name();
-      if (!tree.close(tags, tag) && tree.depth === 1) strayEnds.add(tag);
+      // Only the last tag can be the item's own end tag.
+      const kept = tags.end < source.text.length ? 1 : 0;
+      if (!tree.close(tags, tag, kept) && tree.depth === 1) strayEnds.add(tag);
     } else if (token === 'unended' && source.text.startsWith(CDATA_START, tags.start)) {
       flaw = 'The item has a CDATA section that is never closed';
     }

@@ -1,5 +1,6 @@
 import { LIMITS, pastLimit } from '../limits.js';
 import type { Source } from '../source.js';
+import { wordsFollow } from './damage.js';
 import { localName, Tags } from './tags.js';
 
 export interface Root {
@@ -29,15 +30,21 @@ export function findRoot({ text }: Source): Root | undefined {
   const tags = new Tags(text.slice(0, LIMITS.prologBytes));
   let inPage = false;
   let sawTag = false;
+  let previous = '';
   for (let token = tags.next(); token !== 'end'; token = tags.next()) {
     if (token !== 'open' && token !== 'close') continue;
     sawTag = true;
     const tag = tags.name();
     if (tag === 'html' || tag === 'body') inPage = token === 'open';
+    const fillsPage = previous === 'body' || previous === 'html';
+    previous = tag;
     const type = token === 'open' ? ROOTS.get(localName(tag)) : undefined;
     if (!type) continue;
+    // A warning may mention the tag amid its words.
+    const amidWords = /[^>\s] $/.test(text.slice(Math.max(0, tags.start - 2), tags.start));
+    if (amidWords && tags.finish() && wordsFollow(text, tags.end)) continue;
     // A web page may quote a feed; an error page printed above a feed does not go on below it.
-    return !inPage || endsWithRoot(text, tag) ? { start: tags.start, tag, type } : undefined;
+    return !inPage || fillsPage || endsWithRoot(text, tag) ? { start: tags.start, tag, type } : undefined;
   }
   if (!sawTag && text.length > LIMITS.prologBytes && /^(?:\xef\xbb\xbf)?\s*(?:<|$)/.test(tags.text)) {
     throw pastLimit('bytes above the root element', LIMITS.prologBytes);

@@ -1,11 +1,11 @@
 import { LIMITS, pastLimit } from '../limits.js';
 import { cutOff } from '../refusals.js';
 import type { Steps } from '../steps.js';
+import { endsItsField, isMentioned, LateEnds, wordsFollow } from './damage.js';
 import { endsWithRoot, type Root } from './prolog.js';
-import { initialOf, Tags, type Token } from './tags.js';
+import { CDATA_START, initialOf, Tags, type Token } from './tags.js';
 
 const TOKENS_A_STEP = 1024;
-const LONGEST_START_TAG = 200;
 
 const endsEarly = () => cutOff('the end tag of its root element');
 
@@ -15,12 +15,15 @@ export class Scanner {
   readonly #root: Root;
   /** Where the items start that turned out to have no end tag. */
   readonly #unclosed = new Set<number>();
+  readonly #lateEnds: LateEnds;
+  #runawayLimit = -1;
   #tokens = 0;
   #endsWithRoot: boolean | undefined;
 
   constructor(text: string, root: Root) {
     this.tags = new Tags(text, root.start);
     this.#root = root;
+    this.#lateEnds = new LateEnds(text);
   }
 
   /** Whether it is time for the caller to yield. */
@@ -44,7 +47,9 @@ export class Scanner {
     const endTag = `</${tags.text.slice(tags.nameStart, tags.nameEnd)}>`;
     const open = [start];
     let nestedRoots = 0;
-    while (open.length > 0) {
+    const { cuts } = this.#lateEnds;
+    const isCut = cuts.has(start);
+    while (open.length > 0 && !isCut) {
       const token = this.next(initialOf(tag), initialOf(this.#root.tag));
       if (this.due) yield;
       if (token === 'cdata' || token === 'aside') {
@@ -53,10 +58,12 @@ export class Scanner {
         // The end tag that the document seems to have may be part of a feed that this section quotes.
         if (tags.find(endTag, tags.end) < 0 || tags.find(`<${this.#root.tag}`, tags.end) >= 0) throw endsEarly();
       } else if (tags.is(tag) && tags.finish()) {
-        if (token === 'close') open.pop();
+        if (open.length === 1 && this.isMention(tag)) continue;
+        if (token === 'close') this.#closeItem(open);
         else if (this.#unclosed.has(start)) break;
         else if (!tags.selfClosing && open.push(tags.start) > LIMITS.items) throw pastLimit('items', LIMITS.items);
       } else if (tags.is(this.#root.tag) && tags.finish()) {
+        if (nestedRoots === 0 && this.isMention(tag)) continue;
         if (token === 'open') nestedRoots += tags.selfClosing ? 0 : 1;
         else if (nestedRoots > 0) nestedRoots--;
         else if (this.#unclosed.has(start)) break;
@@ -68,26 +75,57 @@ export class Scanner {
         }
       }
     }
-    if (open.length > 0) tags.end = tags.start;
+    tags.end = cuts.get(start) ?? (open.length > 0 ? tags.start : tags.end);
+  }
+
+  #closeItem(open: number[]): void {
+    const start = open.pop() as number;
+    this.#lateEnds.close(start, this.tags.start);
+    if (open.length > 0) this.#lateEnds.inner(open.at(-1) as number, start, this.tags.end);
+  }
+
+  /** Whether the current tag is only mentioned in a field's text. */
+  isMention(itemTag: string): boolean {
+    const { text, end } = this.tags;
+    return wordsFollow(text, end) && isMentioned(text, end, [itemTag, this.#root.tag]);
+  }
+
+  /** Takes back a CDATA section above the items that lacks its end and has borrowed that of one in an item. */
+  checkChannelCdata(): void {
+    const { tags } = this;
+    const item = this.#within(this.#root.type === 'atom' ? '<entry' : '<item');
+    if (item >= 0 && this.#within('[CDATA[') >= 0 && this.#endsField(item)) tags.end = tags.start + 2;
+  }
+
+  /** Where the current section has this text, or -1. */
+  #within(needle: string): number {
+    const at = this.tags.find(needle, this.tags.start + 4);
+    return at < this.tags.end ? at : -1;
+  }
+
+  /** Whether the current section ends the field that it stands in, before `limit`. */
+  #endsField(limit: number): boolean {
+    // All sections that open before the same limit run away together, so the text is gone over once.
+    if (limit !== this.#runawayLimit && !endsItsField(this.tags.text.slice(this.tags.start, limit))) return false;
+    this.#runawayLimit = limit;
+    return true;
   }
 
   /**
-   * Whether a section lacks its end and has borrowed that of one in a later item. That is only assumed where the
-   * document could not be well-formed otherwise.
+   * Whether a section lacks its end and has borrowed that of one in a later item: it ends its field and its item, and
+   * opens a section in the next. One that quotes a feed has start tags before its end tags.
    */
   #runsAway(token: 'cdata' | 'aside', endTag: string): boolean {
-    const { tags } = this;
-    const { text, start, end } = tags;
-    const holds = (needle: string) => {
-      const at = tags.find(needle, start + 4);
-      return at >= 0 && at < end;
-    };
-    if (token === 'aside') return text.startsWith('<!--', start) && holds('<!--') && holds(endTag);
-    if (!holds('[CDATA[') || !holds(endTag)) return false;
-    const before = /<([\w:.-]+)(?:\s[^<>]*)?(?<![/?\]-])>\s*$/.exec(
-      text.slice(Math.max(0, start - LONGEST_START_TAG), start),
-    );
-    const after = /^(?:[^<]|<!--[^>]*-->)*<\/([\w:.-]+)\s*>/.exec(text.slice(end, end + LONGEST_START_TAG));
-    return before !== null && after !== null && before[1] !== after[1];
+    const { text, start, end } = this.tags;
+    if (token === 'aside' && text.startsWith('<!--', start) && this.#within('<!--') >= 0) {
+      return this.#within(endTag) >= 0;
+    }
+    const itemEnd = this.#within('[CDATA[') < 0 ? -1 : this.#within(endTag);
+    // A writer that escapes its text opens a new section after a "]]>" in it.
+    if (itemEnd < 0 || (token === 'cdata' && text.startsWith(CDATA_START, end))) return false;
+    if (itemEnd === this.#runawayLimit) return true;
+    const content = text.slice(start, end);
+    const nextItem = content.indexOf(`<${endTag.slice(2, -1)}`);
+    return start + nextItem > itemEnd && content.includes(CDATA_START, nextItem) && this.#endsField(itemEnd);
   }
 }

@@ -49,6 +49,7 @@ export function* findStructure(source: Source, root: Root, top: Scope, dialect: 
   for (;;) {
     const token = scanner.next();
     if (scanner.due) yield;
+    if (token === 'cdata') scanner.checkChannelCdata();
     if ((token !== 'open' && token !== 'close') || !tags.finish()) continue;
     const tag = tags.name();
     const scope = ancestors.at(-1)?.element.scope;
@@ -59,6 +60,7 @@ export function* findStructure(source: Source, root: Root, top: Scope, dialect: 
       if (isExtension(element)) for (const item of items.splice(itemsBefore)) foreign.push(item);
     } else if (scope && isItem(tag, scope)) {
       const { start, end: contentStart } = tags;
+      if (scanner.isMention(tag)) continue;
       tree.endText(start);
       if (tags.selfClosing) continue;
       yield* scanner.passItem(tag);

@@ -14,8 +14,8 @@ export interface Node extends Span {
 }
 
 const NONE: readonly Node[] = [];
-/** HTML that was not escaped has any number of these, and they must not count as nesting. */
-const VOID_HTML = /^(?:br|hr|img|wbr|input)$/;
+/** HTML that was not escaped has any number of these with no end tag, and they must not count as nesting. */
+const OPEN_ENDED_HTML = /^(?:br|hr|img|wbr|input|p|li|t[rdh]|d[td])$/;
 
 /** The element that the current tag opens, as yet empty. */
 export function nodeAt({ nameEnd, end, selfClosing }: Tags, tag: string): Node {
@@ -42,17 +42,18 @@ export class TreeBuilder {
     this.endText(tags.start);
     const node = nodeAt(tags, tag);
     this.nodes.push(node);
-    if (node.closed || (tag.length <= 5 && VOID_HTML.test(tag))) return node;
+    if (node.closed || (tag.length <= 5 && OPEN_ENDED_HTML.test(tag))) return node;
     if (this.#open.push(this.nodes.length - 1) > LIMITS.depth) throw pastLimit('levels of nesting', LIMITS.depth);
 
     this.#latest = node;
     return node;
   }
 
-  /** Returns the element that the tag closes. */
-  close(tags: Tags, tag: string): Node | undefined {
+  /** Returns the element that the tag closes. The `kept` outermost ones stay open. */
+  close(tags: Tags, tag: string, kept = 0): Node | undefined {
     this.endText(tags.start);
-    for (let depth = this.#open.length - 1; depth >= 0; depth--) {
+    if (tag.length <= 5 && OPEN_ENDED_HTML.test(tag)) return undefined;
+    for (let depth = this.#open.length - 1; depth >= kept; depth--) {
       const index = this.#open[depth] as number;
       const node = this.nodes[index] as Node;
       if (node.tag !== tag) continue;
