@@ -11,6 +11,10 @@ export function shareStore(store: OffsetStore): Required<OffsetStore> {
   const shared = sharing.get(store) ?? { inTurn: pLimit(1), users: new Set() };
   sharing.set(store, shared);
   const { inTurn, users } = shared;
+  const leave = async () => {
+    users.delete(view);
+    if (users.size === 0) await store.close?.();
+  };
   const view: Required<OffsetStore> = {
     open: (context) =>
       inTurn(async () => {
@@ -19,11 +23,8 @@ export function shareStore(store: OffsetStore): Required<OffsetStore> {
       }),
     load: (keys, context) => inTurn(() => store.load(keys, context)),
     save: (changes, context) => inTurn(() => store.save(changes, context)),
-    close: () =>
-      inTurn(async () => {
-        users.delete(view);
-        if (users.size === 0) await store.close?.();
-      }),
+    // A user that closes has stopped waiting for its own calls, and one that hangs must not keep the store open.
+    close: () => (users.size === 1 && users.has(view) && inTurn.activeCount > 0 ? leave() : inTurn(leave)),
   };
   return view;
 }

@@ -10,17 +10,31 @@ export interface FeedSecrets {
 }
 
 /** Their values are addresses and names that a feed may well hold for reasons of its own. */
-const PUBLIC_HEADERS = /^(?:user-agent|referer|origin|from)$/i;
+const PUBLIC_HEADERS = /^(?:user-agent|referer|origin|from|forwarded|x-forwarded-.*)$/i;
+const HOST_NAME = /^(?:[a-z\d-]+\.)+[a-z]+(?::\d+)?$/;
 
 const looksRandom = (value: string) => /^(?=.*\d)(?=.*[a-z])\S{8,}$|^[\w+/=-]{24,}$/i.test(value);
+const isNoWord = (value: string) => /^[\w.~%-]{8,}$/.test(value) && !/^[A-Z]?[a-z-]{1,15}$/.test(value);
+
+/** Matches the values where one is a whole step of a URL's path, or the whole value of a parameter. */
+function inUrls(values: readonly string[]): RegExp | undefined {
+  const choices = values.map((value) => value.replaceAll('.', '\\.')).join('|');
+  return choices ? new RegExp(`(?<=[/=])(?:${choices})(?![\\w~%-])`, 'g') : undefined;
+}
 
 function secretsOf(http: HttpOptions, values: string[], swaps: [string, string][]): FeedSecrets {
-  const headers = Object.entries(http.headers ?? {}).filter(([name]) => !PUBLIC_HEADERS.test(name));
+  const headers = Object.entries(http.headers ?? {}).filter(
+    ([name, value]) => !PUBLIC_HEADERS.test(name) && !HOST_NAME.test(value),
+  );
   const credentials = [...values, ...httpSecrets({ ...http, headers: Object.fromEntries(headers) })];
   const all = [...swaps, ...credentials.filter(looksRandom).map((value): [string, string] => [value, REDACTED])];
+  const pattern = inUrls(values.filter((value) => isNoWord(value) && !looksRandom(value)));
   const redact = createRedact([...values, ...httpSecrets(http)]);
-  if (all.length === 0) return { redact, scrub: undefined };
-  const scrub: Redact = (text) => all.reduce((clean, [secret, shown]) => clean.replaceAll(secret, () => shown), text);
+  if (all.length === 0 && !pattern) return { redact, scrub: undefined };
+  const scrub: Redact = (text) => {
+    const swapped = all.reduce((clean, [secret, shown]) => clean.replaceAll(secret, () => shown), text);
+    return pattern ? swapped.replace(pattern, REDACTED) : swapped;
+  };
   return { redact: (text) => redact(scrub(text)), scrub };
 }
 

@@ -34,7 +34,7 @@ export interface FeedOptions {
   retentionMs?: number;
   /**
    * How many items that left the feed are remembered, oldest out first.
-   * @defaultValue the larger of 2,000 and five times the feed's length
+   * @defaultValue the larger of 2,000 and five times the most items that the feed has had
    */
   maxRemembered?: number;
   /**

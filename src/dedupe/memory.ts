@@ -94,11 +94,10 @@ export function remember(memory: Buffer, present: readonly Mark[], passed: reado
 }
 
 /** Drops items that left the feed `retentionMs` ago, and the oldest beyond `most`. Returns the same buffer if none. */
-export function forget(memory: Buffer, now: number, retentionMs: number, most: number | undefined): Buffer {
-  const present = presentCount(memory);
+export function forget(memory: Buffer, now: number, retentionMs: number, most: number): Buffer {
   const view = viewOf(memory);
-  const first = present * ENTRY_BYTES;
-  let end = Math.min(memory.length, first + Math.floor(most ?? Math.max(2000, 5 * present)) * ENTRY_BYTES);
+  const first = presentCount(memory) * ENTRY_BYTES;
+  let end = Math.min(memory.length, first + Math.floor(most) * ENTRY_BYTES);
   while (end > first && now - leftAt(view, end - ENTRY_BYTES) >= retentionMs) end -= ENTRY_BYTES;
   return end === memory.length ? memory : memory.subarray(0, end);
 }

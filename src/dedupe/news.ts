@@ -2,7 +2,7 @@ import type { FeedSettings } from '../config/feed.js';
 import { DigestIndex } from './digest-index.js';
 import type { Mark } from './fingerprint.js';
 import { IMPORTED_SCHEME, recallImported } from './imported.js';
-import { forget, type Recalled, recall, remember } from './memory.js';
+import { forget, presentCount, type Recalled, recall, remember } from './memory.js';
 import type { Candidate, Sighting } from './sighting.js';
 import type { FeedState } from './state.js';
 
@@ -89,12 +89,15 @@ export function stateAfter(reading: Reading, unsent: readonly News[], keepAll: b
   const passed = settled(reading.passed);
 
   let next = remember(state.scheme === IMPORTED_SCHEME ? Buffer.alloc(0) : memory, present, passed, now);
-  if (!keepAll && unsent.length === 0) next = forget(next, now, settings.retentionMs, settings.maxRemembered);
+  // By its present length, a feed that flips between a long copy and a short one would forget the long one each time.
+  const longest = Math.max(state.longest ?? 0, presentCount(next));
+  const most = settings.maxRemembered ?? Math.max(2000, 5 * longest);
+  if (!keepAll && unsent.length === 0) next = forget(next, now, settings.retentionMs, most);
   if (next === memory && scheme === state.scheme) return state;
 
   let newest = state.newest;
   for (const { time } of present.concat(passed)) {
     if (time !== undefined && time <= now && (newest === undefined || time > newest)) newest = time;
   }
-  return { ...state, memory: next.toString('base64'), scheme, newest };
+  return { ...state, memory: next.toString('base64'), scheme, newest, longest };
 }

@@ -2,51 +2,79 @@ import type { Mark } from './fingerprint.js';
 import type { Recalled } from './memory.js';
 import type { Sighting } from './sighting.js';
 
+/** What a document's dates are held against. */
+export interface Horizon {
+  /** The latest date of a delivered item. */
+  newest: number | undefined;
+  now: number;
+}
+
 const isKnown = ({ fingerprint, id }: Recalled) => id || fingerprint;
-const isBefore = ({ time }: Mark, newest: number | undefined) =>
-  time !== undefined && newest !== undefined && time < newest;
+const isBefore = ({ time }: Mark, { newest }: Horizon) => time !== undefined && newest !== undefined && time < newest;
+const isSince = ({ time }: Mark, { newest }: Horizon) => time !== undefined && newest !== undefined && time > newest;
+const timesOf = (marks: readonly Mark[]) => marks.flatMap(({ time }) => time ?? []);
 
 /** Whether dates rise from the top of a document to its end. */
 function oldestOnTop(marks: readonly Mark[]): boolean {
-  const times = marks.flatMap(({ time }) => time ?? []);
+  const times = timesOf(marks);
   return (times[0] ?? 0) < (times.at(-1) ?? 0) && times.every((time, index) => time >= (times[index - 1] ?? time));
 }
 
 /**
- * Whether a document joins on to what is remembered, so that nothing can have rolled off between the two. Known items
- * that stand only at its top prove that unless they are pinned: old, while all that was below them has gone.
+ * Which items show that a page reaches back to what was delivered. A known item that stands alone among unknown ones
+ * with a later date does not: an edit has moved it up, and missed items may lie on either side of it.
+ */
+function anchors(marks: readonly Mark[], known: readonly boolean[], horizon: Horizon): boolean[] {
+  return marks.map((mark, index) => {
+    if (!known[index]) return false;
+    const movedUp = isSince(mark, horizon) && (mark.time ?? 0) <= horizon.now;
+    return !movedUp || known[index - 1] === true || known[index + 1] === true;
+  });
+}
+
+/** Known items that stand only at the top prove nothing if they are pinned there while all below them has changed. */
+function overlaps(marks: readonly Mark[], known: readonly boolean[], presentCount: number, horizon: Horizon): boolean {
+  const top = known.indexOf(false);
+  if (top < 0 || known.lastIndexOf(true) > top) return true;
+  if (top === 0) return false;
+  const [pinned, below] = [marks.slice(0, top), marks.slice(top)];
+  if (top >= presentCount && top > 1) return true;
+  if (horizon.newest === undefined || timesOf(pinned).length < top) return top > 1 || top >= presentCount;
+  if (top < presentCount && pinned.every((mark) => isBefore(mark, horizon))) return false;
+  return !(below.every((mark) => isSince(mark, horizon)) && oldestOnTop(below.toReversed()));
+}
+
+/**
+ * Whether a document joins on to what is remembered, so that nothing can have rolled off between the two. `perhaps`:
+ * it shares only items that an edit may have moved up. `presentCount` is the length of the document before.
  */
 export function joinsOn(
   marks: readonly Mark[],
   recalled: readonly Recalled[],
-  before: { newest: number | undefined; presentCount: number },
-): boolean {
-  const top = recalled.findIndex((entry) => !isKnown(entry));
-  if (top < 0 || recalled.findLastIndex(isKnown) > top) return true;
-  if (top === 0) return false;
-  if (top >= before.presentCount) return true;
-  const known = marks.slice(0, top);
-  if (before.newest === undefined || known.some(({ time }) => time === undefined)) return top > 1;
-  return !known.every((mark) => isBefore(mark, before.newest));
+  presentCount: number,
+  horizon: Horizon,
+): 'yes' | 'perhaps' | 'no' {
+  const known = recalled.map(isKnown);
+  if (overlaps(marks, anchors(marks, known, horizon), presentCount, horizon)) return 'yes';
+  return overlaps(marks, known, presentCount, horizon) ? 'perhaps' : 'no';
 }
 
 /**
  * The part of an older page that was missed, and whether the page reaches back to what was delivered: to a known item,
- * or to one dated before `newest`. What lies beyond that is from before the source began, or long forgotten.
+ * or to one dated before the newest. What lies beyond that is from before the source began, or long forgotten.
  */
 export function missedOn(
   page: readonly Sighting[],
   recalled: readonly Recalled[],
-  newest: number | undefined,
+  horizon: Horizon,
 ): { missed: Sighting[]; reached: boolean } {
-  const entries = page.map((sighting, index) => ({ sighting, known: recalled[index] && isKnown(recalled[index]) }));
-  const rising = oldestOnTop(page.map(({ mark }) => mark));
-  if (rising) entries.reverse();
-  const firstKnown = entries.findIndex(({ known }) => known);
+  const marks = page.map(({ mark }) => mark);
+  const anchored = anchors(marks, recalled.map(isKnown), horizon);
+  const rising = oldestOnTop(marks);
+  const newestFirst = rising ? page.toReversed() : page;
+  const firstAnchor = (rising ? anchored.toReversed() : anchored).indexOf(true);
   // One back-dated item among newer ones is not the end: only the old ones that close the page are.
-  const firstOld = entries.findLastIndex(({ sighting }) => !isBefore(sighting.mark, newest)) + 1;
-  const end = firstKnown < 0 ? firstOld : firstKnown;
-  const isLater = ({ time }: Mark) => time !== undefined && newest !== undefined && time > newest;
-  const missed = entries.filter(({ sighting }, index) => index < end || isLater(sighting.mark));
-  return { missed: missed.map(({ sighting }) => sighting), reached: end < entries.length };
+  const end = firstAnchor >= 0 ? firstAnchor : newestFirst.findLastIndex(({ mark }) => !isBefore(mark, horizon)) + 1;
+  const missed = newestFirst.filter(({ mark }, index) => index < end || isSince(mark, horizon));
+  return { missed, reached: end < page.length };
 }

@@ -21,6 +21,8 @@ export interface FeedState {
   readonly scheme?: string;
   /** The latest date of a delivered item, future ones aside. */
   readonly newest?: number;
+  /** The most items that the feed has had at once. */
+  readonly longest?: number;
   readonly lastItemAt?: number;
   readonly backlog?: Backlog;
   /** A checksum of the URL that the four fields below speak of. */

@@ -23,15 +23,15 @@ export interface Delivery {
   signal: AbortSignal;
   /** The feed's state once all but `unsent` is delivered. `wrote` tells whether the commit has a record of an item. */
   stateAfter(unsent: readonly News[], wrote: boolean): FeedState;
+  /** Tells why a parcel is being tried again, and with no error that it has gone through. */
+  retrying(error?: RssSourceError): void;
   committed(state: FeedState, stored: string, items: readonly Packed[]): Promise<void> | void;
 }
 
 export interface CourierListener {
-  /** Whether to try again after this many failures. */
-  retries(failures: number): boolean;
+  /** Whether to try again after this many failures. `shared`: the fault may lie with another feed of the commit. */
+  retries(failures: number, shared: boolean): boolean;
   serializerFailed(error: RssSourceError): void;
-  /** A commit that was reported as failed turned out to have gone through. */
-  confirmed(): void;
   /** Passes the serializer's work on, and reports it if it hangs. */
   timed(packing: Promise<Packed>): Promise<Packed>;
 }
@@ -66,7 +66,8 @@ export class Courier {
     } while (unsent.length > 0);
   }
 
-  async #pack(news: readonly News[], { feed, promoted, signal }: Delivery): Promise<Packed[]> {
+  async #pack(news: readonly News[], delivery: Delivery): Promise<Packed[]> {
+    const { feed, promoted, signal } = delivery;
     const items: Packed[] = [];
     let bytes = 0;
     let failures = 0;
@@ -82,20 +83,21 @@ export class Courier {
         // What is packed goes first; the item that failed then opens the next parcel.
         if (items.length > 0) break;
         this.#listener.serializerFailed(asSourceError(error, 'sink'));
-        await this.#rest(++failures, error, signal);
+        await this.#rest(delivery, error, ++failures, false);
       }
     }
     return items;
   }
 
-  async #send(parcel: Parcel, before: string | undefined, { feed, signal }: Delivery): Promise<void> {
+  async #send(parcel: Parcel, before: string | undefined, delivery: Delivery): Promise<void> {
+    const { feed, signal } = delivery;
     let unsure = false;
     for (let failures = 0; ; ) {
       try {
         if (unsure) {
           // A commit that failed may still have gone through; only the store can tell.
           const stored = await this.#outbox.load(parcel.key, signal);
-          if (stored === parcel.state) return this.#listener.confirmed();
+          if (stored === parcel.state) return;
           if (stored !== before) break;
         }
         const refusal = await this.#outbox.send(parcel, signal, failures > 0);
@@ -107,16 +109,19 @@ export class Courier {
         });
       } catch (error) {
         unsure = true;
-        await this.#rest(++failures, error, signal);
+        parcel.accepted = delivery.retrying;
+        await this.#rest(delivery, error, ++failures, parcel.shared === true);
+        parcel.shared = false;
       }
     }
     const message = `The stored state of ${feed.publicUrl} was changed by another process; the feed will be read again`;
     throw new RssSourceError('store', message, { url: feed.publicUrl });
   }
 
-  async #rest(failures: number, error: unknown, signal: AbortSignal): Promise<void> {
+  async #rest({ signal, retrying }: Delivery, error: unknown, failures: number, shared: boolean): Promise<void> {
     signal.throwIfAborted();
-    if (!this.#listener.retries(failures)) throw error;
+    if (!this.#listener.retries(failures, shared)) throw error;
+    retrying(asSourceError(error, 'sink'));
     await sleep(backOffMs(failures, 100, 5000, Math.random()), undefined, { signal });
   }
 }

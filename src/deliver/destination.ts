@@ -13,6 +13,10 @@ export interface Parcel {
   items: Packed[];
   /** Set once the records are durable although the state may not be, so that another try does not repeat them. */
   written?: boolean;
+  /** Whether its last commit held other feeds too. */
+  shared?: boolean;
+  /** Called the moment that it is committed, before the commit is reported. */
+  accepted?(): void;
 }
 
 type Side = 'sink' | 'store';

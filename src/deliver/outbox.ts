@@ -10,10 +10,12 @@ const COMMIT_BYTES = 8 * 2 ** 20;
 const COMMIT_FEEDS = 2000;
 const LOAD_KEYS = 2000;
 
+type CallOff = Pick<AbortSignal, 'aborted' | 'reason'>;
+
 interface Job<Input, Output> {
   input: Input;
   /** The poll's own: a job whose poll is called off is dropped, unless it is already under way. */
-  signal: AbortSignal;
+  signal: CallOff;
   resolve(output: Output): void;
   reject(error: unknown): void;
 }
@@ -56,6 +58,7 @@ export class Outbox {
   #failures = 0;
   #running = false;
   #underWay: Promise<void> | undefined;
+  #abandon: ((reason: unknown) => void) | undefined;
   #rest = new AbortController();
 
   /** `signal` is handed to the adapters, and aborted when the source stops waiting for them. */
@@ -63,6 +66,11 @@ export class Outbox {
     this.#destination = destination;
     this.#listener = listener;
     this.#signal = signal;
+    signal.addEventListener('abort', () => this.#abandon?.(signal.reason));
+  }
+
+  get busy(): boolean {
+    return this.#running;
   }
 
   /** Commits that have failed in a row. */
@@ -70,12 +78,12 @@ export class Outbox {
     return this.#failures;
   }
 
-  load(key: string, signal: AbortSignal): Promise<string | undefined> {
+  load(key: string, signal: CallOff): Promise<string | undefined> {
     return this.#queue(this.#loads, key, signal);
   }
 
   /** Resolves once the parcel is committed, or with a refusal of some of its records. */
-  send(parcel: Parcel, signal: AbortSignal, retry = false): Promise<Refusal | undefined> {
+  send(parcel: Parcel, signal: CallOff, retry = false): Promise<Refusal | undefined> {
     return this.#queue(retry ? this.#retries : this.#fresh, parcel, signal);
   }
 
@@ -88,8 +96,8 @@ export class Outbox {
     await this.#underWay;
   }
 
-  #queue<Input, Output>(queue: Job<Input, Output>[], input: Input, signal: AbortSignal): Promise<Output> {
-    signal.throwIfAborted();
+  #queue<Input, Output>(queue: Job<Input, Output>[], input: Input, signal: CallOff): Promise<Output> {
+    if (signal.aborted) return Promise.reject(signal.reason);
     const done = new Promise<Output>((resolve, reject) => queue.push({ input, signal, resolve, reject }));
     if (!this.#running) {
       this.#running = true;
@@ -118,12 +126,21 @@ export class Outbox {
     return step;
   }
 
+  /** Awaits an adapter, but no longer than the source does when it stops. */
+  #call<T>(step: 'load' | 'commit', what: string, call: Promise<T>): Promise<T> {
+    const abandonable = new Promise<T>((resolve, reject) => {
+      this.#abandon = reject;
+      call.then(resolve, reject);
+    });
+    return this.#listener.timed(step, what, abandonable);
+  }
+
   async #load(): Promise<void> {
     const jobs = take(this.#loads, LOAD_KEYS, () => true);
     if (jobs.length === 0) return;
     try {
       const keys = [...new Set(jobs.map(({ input }) => input))];
-      const loaded = await this.#listener.timed('load', 'Loading state', this.#destination.load(keys, this.#signal));
+      const loaded = await this.#call('load', 'Loading state', this.#destination.load(keys, this.#signal));
       this.#listener.loaded();
       for (const { input, resolve } of jobs) resolve(loaded.get(input));
     } catch (error) {
@@ -141,15 +158,17 @@ export class Outbox {
     });
     if (jobs.length === 0) return;
     const parcels = jobs.map(({ input }) => input);
+    for (const parcel of parcels) parcel.shared = parcels.length > 1;
     const began = performance.now();
     try {
-      const refusal = await this.#listener.timed('commit', 'A commit', this.#destination.commit(parcels, this.#signal));
+      const refusal = await this.#call('commit', 'A commit', this.#destination.commit(parcels, this.#signal));
       if (refusal) return this.#refuse(jobs, refusal);
     } catch (error) {
       if (this.#fail('commit', jobs, error)) this.#failures++;
       this.#retryFeeds = Math.ceil(jobs.length / 2);
       return;
     }
+    for (const parcel of parcels) parcel.accepted?.();
     this.#failures = 0;
     this.#retryFeeds = Math.min(COMMIT_FEEDS, 2 * this.#retryFeeds);
     const written = parcels.reduce((sum, { items }) => sum + items.filter((item) => item.written).length, 0);

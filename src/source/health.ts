@@ -11,14 +11,21 @@ type Step = 'load' | 'commit' | 'check';
 /** A load or commit may take this many times as long as the health check before it counts as an outage. */
 const STALL_FACTOR = 3;
 
+interface Watched {
+  /** Whether no load or commit is under way or waiting to be tried again. */
+  idle(): boolean;
+  giveUp(error: RssSourceError): void;
+}
+
 /** Keeps the source's health, and reports when delivery fails, recovers or has been down too long. */
 export class HealthMonitor {
   readonly #options: Settings['health'];
   readonly #events: Events;
   readonly #log: Log;
-  readonly #giveUp: (error: RssSourceError) => void;
+  readonly #source: Watched;
   readonly #faults = new Set<Step>();
   readonly #failing = new Set<Tracked>();
+  readonly #undelivered = new Set<Tracked>();
   #open = false;
   #checkTimer: NodeJS.Timeout | undefined;
   #downTimer: NodeJS.Timeout | undefined;
@@ -26,11 +33,11 @@ export class HealthMonitor {
   health: Health = 'down';
   deliveryError: ErrorStatus | null = null;
 
-  constructor(options: Settings['health'], events: Events, log: Log, giveUp: (error: RssSourceError) => void) {
+  constructor(options: Settings['health'], events: Events, log: Log, source: Watched) {
     this.#options = options;
     this.#events = events;
     this.#log = log;
-    this.#giveUp = giveUp;
+    this.#source = source;
   }
 
   opened(): void {
@@ -46,24 +53,26 @@ export class HealthMonitor {
     this.#update();
   }
 
-  /** Asks Kafka for a sign of life at intervals. `idle` tells whether no commit is waiting to be tried again. */
-  watch(link: KafkaLink, idle: () => boolean): void {
+  /** Asks Kafka for a sign of life at intervals. */
+  watch(link: KafkaLink): void {
     const check = async () => {
       try {
         await link.check(this.#options.timeoutMs);
         this.worked('check');
-        if (idle()) this.#clear(['commit']);
       } catch (error) {
         this.failed('check', asSourceError(error, 'sink'));
       }
-      if (this.#open) this.watch(link, idle);
+      if (this.#open) this.watch(link);
     };
     this.#checkTimer = setTimeout(check, this.#options.intervalMs);
   }
 
   feedChanged(tracked: Tracked): void {
-    if (tracked.owned && !tracked.paused && tracked.lastError) this.#failing.add(tracked);
-    else this.#failing.delete(tracked);
+    const { owned, paused, lastError, deliveryError } = tracked;
+    this.#failing[owned && !paused && (lastError || deliveryError) ? 'add' : 'delete'](tracked);
+    this.#undelivered[owned && !paused && deliveryError ? 'add' : 'delete'](tracked);
+    // Quiet feeds make no commit that would show that a failure is behind us.
+    if (this.#faults.size > 0 && this.#undelivered.size === 0 && this.#source.idle()) this.#clear(['load', 'commit']);
     this.#update();
   }
 
@@ -113,7 +122,7 @@ export class HealthMonitor {
   #downTooLong(ms: number): void {
     const cause = this.#lastFailure;
     const message = `Unable to deliver for ${ms} ms (health.stopAfterMs): ${cause?.message}`;
-    this.#giveUp(new RssSourceError(cause?.code ?? 'sink', message, { cause }));
+    this.#source.giveUp(new RssSourceError(cause?.code ?? 'sink', message, { cause }));
   }
 
   #update(): void {

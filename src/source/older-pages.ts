@@ -56,6 +56,7 @@ export async function walkOlderPages(first: Page, pages: Pages, memory: Buffer, 
   const visited = new Set([feedUrl, first.reply.servedUrl]);
   const seen = new Set(first.sightings.map(printOf));
   const passed: Sighting[] = [];
+  const horizon = { newest: backlog.newest, now: Date.now() };
   const ended = (gap: string): Walk => (backlog.archive ? { passed } : { passed, gap });
 
   for (let page = first, count = 1; ; count++) {
@@ -79,7 +80,7 @@ export async function walkOlderPages(first: Page, pages: Pages, memory: Buffer, 
     if (guessing && page.sightings.length === 0) return ended('its older pages end before a known item');
     if (guessing && unseen.length === 0) return { passed, gap: 'the server ignores the paged parameter' };
     const marks = unseen.map(({ mark }) => mark);
-    const { missed, reached } = missedOn(unseen, recall(memory, marks, backlog.since), backlog.newest);
+    const { missed, reached } = missedOn(unseen, recall(memory, marks, backlog.since), horizon);
     for (const sighting of unseen) seen.add(printOf(sighting));
     for (const sighting of missed) passed.push(sighting);
     if (reached) return { passed };

@@ -68,9 +68,10 @@ export class Pages {
   }
 
   async #parse({ servedUrl, contentType }: FetchReply, body: Buffer, previous?: Known): Promise<ReadDocument> {
-    const { url, publicUrl, settings, http, redact } = this.feed;
+    const { url, publicUrl, disguised, settings, http, redact } = this.feed;
     const { encoding, type, raw, namespaces } = settings;
-    const baseUrl = servedUrl === url ? publicUrl : withoutSecrets(servedUrl);
+    // A redirect may carry a secret path along, or make up another.
+    const baseUrl = disguised || servedUrl === url ? publicUrl : withoutSecrets(servedUrl);
     const maxBytes = http.maxBytes ?? DEFAULT_MAX_BYTES;
     const options = { baseUrl, contentType, encoding, type, raw, namespaces, maxBytes, signal: this.#signal };
     try {

@@ -35,9 +35,11 @@ export async function planFor(page: Page, pages: Pages, state: FeedState): Promi
   const reading: Reading = { state, memory, scheme: schemeOf(pages.feed), settings, now, present, passed: [] };
   let recalled = recallAll(reading, present);
 
-  const before = { newest: state.newest, presentCount: presentCount(memory) };
   const marks = present.map(({ mark }) => mark);
-  const apart = memory.length > 0 && !joinsOn(marks, recalled, before);
+  const joins =
+    memory.length > 0 ? joinsOn(marks, recalled, presentCount(memory), { newest: state.newest, now }) : 'yes';
+  const paged = settings.wordpress || page.document.olderPage !== undefined;
+  const apart = joins === 'no' || (joins === 'perhaps' && paged && settings.maxPages !== 0);
   const archive = state.scheme === undefined && settings.startFrom === 'archive';
   let backlog: Backlog | undefined = state.backlog?.since === undefined ? undefined : state.backlog;
   let walk: Walk | undefined;

@@ -1,19 +1,24 @@
-import { decodeState, type FeedState, NO_STATE, stateAt } from '../dedupe/state.js';
+import type { FeedState } from '../dedupe/state.js';
 import type { BackPressure } from '../deliver/back-pressure.js';
 import type { Courier } from '../deliver/courier.js';
 import type { Outbox } from '../deliver/outbox.js';
-import { asSourceError, RssSourceError } from '../errors.js';
+import { asSourceError, type RssSourceError } from '../errors.js';
 import type { Fetcher, FetchReply } from '../fetch/types.js';
-import type { Hosts } from '../schedule/hosts.js';
-import type { PollResult, PollStats } from '../types/events.js';
+import type { Rests } from '../schedule/rests.js';
+import { nextSlice, sliceSpent } from '../slices.js';
+import type { PollStats } from '../types/events.js';
+import type { HealthMonitor } from './health.js';
+import { goneError } from './known.js';
 import { type Page, Pages } from './pages.js';
 import { type Plan, planFor } from './plan.js';
 import type { Reporter } from './reporter.js';
 import { errorStatus, type Known, type Tracked } from './tracked.js';
+import { deferred, failed, type Outcome, type Turn } from './turn.js';
 
 /** The stages that every poll passes through. */
 export interface Pipeline {
-  hosts: Hosts;
+  rests: Rests;
+  health: Pick<HealthMonitor, 'feedChanged'>;
   fetcher: Fetcher;
   pressure: BackPressure;
   courier: Courier;
@@ -21,33 +26,14 @@ export interface Pipeline {
   reporter: Reporter;
 }
 
-/** A poll's result, and whether its error is the sink's or store's rather than the feed's. */
-export interface Outcome {
-  result: PollResult;
-  undelivered?: boolean;
-}
-
 /** What is left to do once the feed's place among the fetches is given up. */
 type Visit = { page: Page; plan: Plan; release(): void } | { failure: RssSourceError } | 'not-modified' | 'held';
 
-function goneError({ feed: { publicUrl: url } }: Tracked): RssSourceError {
-  const message = `${url} answered 410 Gone and is no longer polled; remove the feed, or try it again with resume(feed)`;
-  return new RssSourceError('http', message, { url, status: 410 });
+export function statsOf({ feed }: Tracked): PollStats {
+  return { feed: feed.key, bytes: 0, fetchMs: 0, lagMs: 0, consecutiveFailures: 0 };
 }
 
-/** Takes what the store holds as the feed's state. Throws if it is damaged. */
-export function adopt(tracked: Tracked, stored: string | undefined, hosts: Hosts): Known {
-  const { publicUrl, host } = tracked.feed;
-  const state = stateAt(stored === undefined ? NO_STATE : decodeState(stored, publicUrl), publicUrl);
-  if (state.retryAt) hosts.hold(host, state.retryAt);
-  tracked.lastItemAt = state.lastItemAt;
-  tracked.gone = state.goneAt !== undefined && !tracked.revived;
-  if (tracked.gone) tracked.lastError ??= errorStatus(goneError(tracked), state.goneAt);
-  tracked.known = { stored, state, unsaved: false, memo: undefined, marks: [], ttlMs: 0 };
-  return tracked.known;
-}
-
-/** One poll of one feed: state, fetch, read, commit. */
+/** One poll of a feed whose state is loaded: fetch, read, commit. */
 export class Poll {
   readonly stats: PollStats;
   readonly #tracked: Tracked;
@@ -57,51 +43,46 @@ export class Poll {
   /** Whether a failure now would be the sink's or the store's. */
   #delivering = false;
 
-  constructor(tracked: Tracked, pipeline: Pipeline, signal: AbortSignal) {
+  constructor({ tracked, signal }: Turn, pipeline: Pipeline) {
     this.#tracked = tracked;
     this.#pipeline = pipeline;
     this.#signal = signal;
-    this.stats = { feed: tracked.feed.key, bytes: 0, fetchMs: 0, lagMs: 0, consecutiveFailures: 0 };
+    this.stats = statsOf(tracked);
+  }
+
+  /** Calls `leave` once it needs its place among the fetches no more. Never rejects. */
+  async run(leave: () => void): Promise<Outcome> {
+    const tracked = this.#tracked;
+    const { known } = tracked;
+    const visit = known ? await this.#visit(known) : 'held';
+    leave();
+    try {
+      if (known && typeof visit === 'object') {
+        await ('failure' in visit ? this.#fail(known, visit.failure) : this.#settle(known, visit));
+      }
+    } catch (error) {
+      if (!this.#signal.aborted) {
+        if (this.#delivering) tracked.known = undefined;
+        return failed(tracked, asSourceError(error, 'parse'), this.#delivering, this.#emitted);
+      }
+      if (this.#emitted === 0) return deferred(tracked);
+    }
+    if (visit === 'held') return deferred(tracked);
+    const status = this.#emitted > 0 ? 'changed' : 'unchanged';
+    return { result: { url: tracked.feed.publicUrl, status, emitted: this.#emitted } };
   }
 
   /** Never rejects. */
-  async run(): Promise<Outcome> {
-    const tracked = this.#tracked;
-    const url = tracked.feed.publicUrl;
-    let read = false;
-    try {
-      const known = tracked.known ?? (await this.#load());
-      if (tracked.gone) throw goneError(tracked);
-      const visit = await this.#pipeline.hosts.run(tracked.feed.host, () => this.#visit(known));
-      if (typeof visit === 'object')
-        await ('failure' in visit ? this.#fail(known, visit.failure) : this.#settle(known, visit));
-      read = visit !== 'held';
-    } catch (cause) {
-      if (this.#delivering && !this.#signal.aborted) tracked.known = undefined;
-      if (!this.#signal.aborted) {
-        const error = asSourceError(cause, 'parse');
-        return { result: { url, status: 'failed', emitted: this.#emitted, error }, undelivered: this.#delivering };
-      }
-    }
-    const status = this.#emitted > 0 ? 'changed' : read ? 'unchanged' : 'deferred';
-    return { result: { url, status, emitted: this.#emitted } };
-  }
-
-  async #load(): Promise<Known> {
-    this.#delivering = true;
-    const stored = await this.#pipeline.outbox.load(this.#tracked.key, this.#signal);
-    this.#signal.throwIfAborted();
-    this.#delivering = false;
-    return adopt(this.#tracked, stored, this.#pipeline.hosts);
-  }
-
   async #visit(known: Known): Promise<Visit> {
     const tracked = this.#tracked;
     const { feed } = tracked;
-    const { hosts, pressure, fetcher, reporter } = this.#pipeline;
-    if (pressure.full) await pressure.room(this.#signal);
+    const { rests, pressure, fetcher, reporter } = this.#pipeline;
     const now = Date.now();
-    if (this.#signal.aborted || hosts.heldUntil(feed.host, now)) return 'held';
+    if (tracked.gone || rests.until(feed.host, now)) {
+      // With no request to wait for, a long line of these would stall the event loop.
+      if (sliceSpent()) await nextSlice();
+      return tracked.gone ? { failure: goneError(tracked) } : 'held';
+    }
     this.stats.lagMs = Math.max(0, now - tracked.dueAt);
     const pages = new Pages(feed, fetcher, this.#signal, this.stats);
     const { etag, lastModified, backlog } = known.state;
@@ -117,7 +98,7 @@ export class Poll {
       this.#hold(plan.failure);
       return { page, plan, release: pressure.reserve(this.stats.bytes, plan.news.length) };
     } catch (error) {
-      this.#signal.throwIfAborted();
+      if (this.#signal.aborted) return 'held';
       const failure = asSourceError(error, 'parse');
       if (reply && !page) reporter.document(feed, reply, 'unreadable');
       this.#hold(failure);
@@ -127,12 +108,13 @@ export class Poll {
 
   /** Runs before the host's next fetch can begin. */
   #hold(failure: RssSourceError | undefined): void {
-    if (failure?.retryAfterMs) this.#pipeline.hosts.hold(this.#tracked.feed.host, Date.now() + failure.retryAfterMs);
+    if (failure?.retryAfterMs) this.#pipeline.rests.grant(this.#tracked.feed.host, Date.now() + failure.retryAfterMs);
   }
 
   /** `Retry-After` and 410 outlive a restart; other failures change nothing. */
   async #fail(known: Known, failure: RssSourceError): Promise<never> {
     const tracked = this.#tracked;
+    if (tracked.gone) throw failure;
     const gone = failure.status === 410;
     if (gone || failure.retryAfterMs) {
       // Validators go with a 410, or the feed's return could be a 304 that leaves the state retired.
@@ -201,6 +183,10 @@ export class Poll {
         ...plan.stateAfter(unsent),
         lastItemAt: wrote ? Date.now() : known.state.lastItemAt,
       }),
+      retrying: (error) => {
+        tracked.deliveryError = error ? errorStatus(error) : null;
+        this.#pipeline.health.feedChanged(tracked);
+      },
       committed: (state, stored, items) => {
         known.state = state;
         known.stored = stored;

@@ -8,8 +8,8 @@ import type { Log } from '../log.js';
 import { withoutSecrets } from '../secrets.js';
 import { nextSlice, sliceSpent } from '../slices.js';
 import type { FetchedDocument, PollStats, RssSourceEvents, Warning } from '../types/events.js';
-import type { Outcome } from './poll.js';
 import type { Tracked } from './tracked.js';
+import type { Outcome } from './turn.js';
 
 /** What the parts of a source need of its emitter. */
 export type Events = Pick<EventEmitter<RssSourceEvents>, 'emit' | 'listenerCount'>;

@@ -44,12 +44,11 @@ export class Roster {
     const byKey = this.#feeds.get(name);
     if (byKey || !URL.canParse(name)) return byKey;
     const { href } = new URL(name);
-    const shown = withoutSecrets(href);
-    const plain = this.#feeds.get(shown);
+    const plain = this.#feeds.get(withoutSecrets(href));
     if (plain?.feed.url === href) return plain;
     const all = this.all();
     const exact = all.filter(({ feed }) => feed.url === href);
-    const found = exact.length > 0 ? exact : all.filter(({ feed }) => feed.publicUrl === shown);
+    const found = exact.length > 0 ? exact : all.filter(({ feed }) => feed.publicUrl === href);
     return found.length === 1 ? found[0] : undefined;
   }
 

@@ -42,8 +42,7 @@ export class Share {
     });
     for (const tracked of changed) {
       tracked.owned = !tracked.owned;
-      tracked.failures = 0;
-      tracked.lastError = null;
+      tracked.beginAnew();
     }
     void this.#poller.callOff(changed.filter(({ owned }) => !owned));
     this.#poller.schedule(changed.filter(({ owned }) => owned));

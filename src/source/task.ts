@@ -10,11 +10,12 @@ import { RssSourceError } from '../errors.js';
 import { createFetcher } from '../fetch/index.js';
 import { createKafkaLink } from '../kafka/link.js';
 import type { Log } from '../log.js';
-import { Hosts } from '../schedule/hosts.js';
+import { Rests } from '../schedule/rests.js';
 import type { PollResult } from '../types/events.js';
 import type { KafkaLink } from '../types/link.js';
 import { HealthMonitor } from './health.js';
 import { Holds } from './holds.js';
+import { saveValidators } from './known.js';
 import type { Pipeline } from './poll.js';
 import { Poller } from './poller.js';
 import type { Events } from './reporter.js';
@@ -54,17 +55,27 @@ export class Task {
     this.#log = log;
     this.roster = new Roster(settings.name, feeds);
     this.holds = new Holds(settings.stopTimeoutMs);
-    this.health = new HealthMonitor(settings.health, events, log, (error) => this.#fail(error));
+    this.health = new HealthMonitor(settings.health, events, log, {
+      idle: () => this.#pipeline.pressure.idle && !this.#pipeline.outbox.busy,
+      giveUp: (error) => this.#fail(error),
+    });
     this.#destination = new Destination(settings, () => this.#createLink());
     this.#pipeline = this.#createPipeline();
-    this.poller = new Poller(this.#pipeline, this.health);
+    this.poller = new Poller(settings, this.#pipeline, this.health);
     this.share = new Share(settings.tasks, this.roster, this.poller, events);
   }
 
   /** Opens once. After a failure everything is closed again, and the next call starts over. */
   async open(): Promise<void> {
     if (this.#stopping) throw this.#fatal ?? new RssSourceError('stopped', 'The source has stopped; create a new one');
-    this.#opening ??= this.#openAll();
+    this.#opening ??= new Promise((resolve, reject) => {
+      const { signal } = this.#abandoned;
+      const abandon = () => reject(signal.reason);
+      signal.addEventListener('abort', abandon);
+      this.#openAll()
+        .then(resolve, reject)
+        .finally(() => signal.removeEventListener('abort', abandon));
+    });
     await this.#opening;
   }
 
@@ -72,7 +83,7 @@ export class Task {
     if (!(await this.#opened()) || this.poller.running) return;
     this.poller.start(this.roster.owned());
     const { link } = this.#destination;
-    if (link) this.health.watch(link, () => this.#pipeline.pressure.idle);
+    if (link) this.health.watch(link);
   }
 
   async pollOnce(): Promise<PollResult[]> {
@@ -118,10 +129,12 @@ export class Task {
 
   async #stopAll(): Promise<void> {
     const { stopTimeoutMs } = this.settings;
-    const flush = this.health.health === 'down' || this.#fatal ? undefined : this.#abandoned.signal;
+    const sound = this.health.health !== 'down' && !this.#fatal;
     this.health.closed(this.#fatal);
     this.share.closed();
-    const work = Promise.allSettled([this.poller.stop(this.roster.all(), flush), this.#opening]);
+    const feeds = this.roster.all();
+    const save = () => (sound ? saveValidators(feeds, this.#pipeline.outbox, this.#abandoned.signal) : undefined);
+    const work = Promise.allSettled([this.poller.stop(feeds).then(save), this.#opening]);
     if (!(await settlesWithin(this.#fatal?.code === 'fenced' ? 0 : stopTimeoutMs, work))) {
       if (!this.#fatal) this.#log.warn(`Stopping without the sink or store, which took over ${stopTimeoutMs} ms`);
     }
@@ -188,16 +201,22 @@ export class Task {
       },
       this.#abandoned.signal,
     );
-    const pressure = new BackPressure();
+    const pressure = new BackPressure(() => this.poller.hosts.admit());
     const packer = new Packer(settings, () => (settings.sink ? undefined : this.#destination.link));
     const courier = new Courier(outbox, packer, {
-      retries: (failures) => this.poller.running && !(pressure.full && failures >= FAILURES_WHEN_FULL),
-      confirmed: () => health.worked('commit'),
+      retries: (failures, shared) => (this.poller.running ? !pressure.full || failures < FAILURES_WHEN_FULL : shared),
       timed: (packing) => health.timed('commit', 'The serializer', packing),
       serializerFailed: (error) => failed('commit', error),
     });
-    const hosts = new Hosts(settings.concurrency, settings.concurrencyPerHost);
     const reporter = new Reporter(this.#events, this.#log);
-    return { hosts, fetcher: createFetcher({ log: this.#log }), pressure, courier, outbox, reporter };
+    return {
+      rests: new Rests(),
+      health,
+      fetcher: createFetcher({ log: this.#log }),
+      pressure,
+      courier,
+      outbox,
+      reporter,
+    };
   }
 }

@@ -5,6 +5,7 @@ import type { RssSourceError } from '../errors.js';
 import type { ReadMemo } from '../read/types.js';
 import type { Due } from '../schedule/due-queue.js';
 import type { ErrorStatus, FeedStatus } from '../types/status.js';
+import type { Turn } from './turn.js';
 
 /** A feed's loaded state, and what its last read left for the next. Dropped whenever the store may know better. */
 export interface Known {
@@ -18,13 +19,6 @@ export interface Known {
   marks: readonly Mark[];
   /** The document's `ttl`. */
   ttlMs: number;
-}
-
-/** A poll, or the deletion of state, under way. */
-export interface Turn {
-  controller: AbortController;
-  /** Never rejects. */
-  ended: Promise<unknown>;
 }
 
 /** A configured feed and how it is doing. */
@@ -42,13 +36,13 @@ export class Tracked implements Due {
   partition: number | undefined;
   known: Known | undefined;
   turn: Turn | undefined;
-  /** Scales the next interval. */
-  stretch = 1;
+  /** Its place among the feeds that were scheduled, until its second poll has been spread out by that. */
+  rank: number | undefined;
   maxAgeMs = 0;
   movedTo: string | undefined;
   failures = 0;
-  /** Whether the last poll failed in the sink or store. */
-  undelivered = false;
+  /** Why the sink or store has not taken its last poll. */
+  deliveryError: ErrorStatus | null = null;
   lastError: ErrorStatus | null = null;
   lastSuccessAt: number | undefined;
   lastItemAt: number | undefined;
@@ -56,6 +50,24 @@ export class Tracked implements Due {
   constructor(feed: Feed, key: string) {
     this.feed = feed;
     this.key = key;
+  }
+
+  /** After a poll that the sink and store did not fail. */
+  polled(error: RssSourceError | undefined, now: number): void {
+    this.deliveryError = null;
+    this.failures = error ? this.failures + 1 : 0;
+    this.lastError = error ? errorStatus(error, now) : null;
+    if (!error) this.lastSuccessAt = now;
+  }
+
+  /** Drops what was learnt from a state that is deleted, or that another task may have changed. */
+  beginAnew(): void {
+    this.gone = false;
+    this.revived = false;
+    this.failures = 0;
+    this.lastError = null;
+    this.deliveryError = null;
+    this.lastItemAt = undefined;
   }
 }
 
@@ -66,7 +78,8 @@ export function errorStatus({ code, message }: RssSourceError, at = Date.now()):
 }
 
 export function statusOf(tracked: Tracked): FeedStatus {
-  const { feed, gone, paused, slot, turn, dueAt, lastError } = tracked;
+  const { feed, gone, paused, slot, turn, dueAt } = tracked;
+  const lastError = tracked.deliveryError ?? tracked.lastError;
   return {
     url: feed.publicUrl,
     ...(feed.id === undefined ? {} : { id: feed.id }),

@@ -176,3 +176,38 @@ describe('the key of the state', () => {
     expect(sent).toEqual([['a'], ['a'], []]);
   });
 });
+
+test('a feed that flips between a very long copy and a short one sends each item once', async () => {
+  const { poll } = await rig();
+  const long = feedOf(Array.from({ length: 2100 }, (_, n) => n));
+  await poll(long);
+  await poll(feedOf([1]));
+  expect(await poll(long)).toEqual([]);
+});
+
+describe('what a publisher echoes', () => {
+  const link = (href) => post(`<title>a</title><link>${href}</link>`);
+
+  test.each([
+    [
+      '/feed?token=QwErTyUiOpAs',
+      {},
+      'https://example.org/QwErTyUiOpAs/a?u=QwErTyUiOpAs',
+      'https://example.org/***/a?u=***',
+    ],
+    ['/feed?key=technology', {}, 'https://example.org/technology/a', 'https://example.org/technology/a'],
+    ['/feed', { 'x-site': 'news24.example.com' }, 'https://news24.example.com/a', 'https://news24.example.com/a'],
+  ])('of %s is taken out only if it is a secret', async (path, headers, written, shown) => {
+    const { poll, url, sink } = await rig();
+    await poll(link(written), { feeds: [url(path)], http: { headers } });
+    expect(sink.records[0].value.link).toBe(shown);
+  });
+
+  test('a secret path does not come back by a redirect and a relative link', async () => {
+    const routes = { '/abcdefgh/feed': { status: 301, headers: { location: '/v2/abcdefgh/feed' } }, '*': link('a') };
+    const { poll, url, sink, events } = await rig(routes);
+    await poll(undefined, { feeds: [{ url: url('/abcdefgh/feed'), publicUrl: 'https://example.org/shown/feed' }] });
+    expect(sink.records[0].value.link).toBe('https://example.org/shown/a');
+    expect(JSON.stringify(events)).not.toContain('abcdefgh');
+  });
+});

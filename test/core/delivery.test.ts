@@ -1,4 +1,4 @@
-import { expect, test, vi } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { feedOf, item, rss } from '../support/feeds.js';
 import { gate, next, rig, until } from './rig.js';
 
@@ -184,4 +184,37 @@ test('a commit that hangs is reported, and ends the outage when it goes through'
   writing.open();
   await next(source, 'item');
   expect(events.health).toEqual(['up', 'down', 'up']);
+});
+
+describe('a feed that the sink refuses', () => {
+  async function refusing(document = feedOf(['/0'])) {
+    const site = await rig({ '/0': document, '*': ({ url }) => feedOf([url]) });
+    const { write } = site.sink;
+    site.sink.write = async (records) => {
+      if (records.some(({ value }) => value.feed.url.endsWith('/0'))) throw new Error('not that one');
+      await write(records);
+    };
+    return site;
+  }
+
+  test('holds up no other in a single round either', async () => {
+    const { poll, url, sink } = await refusing();
+    const feeds = range(20).map((n) => url(`/${n}`));
+    await expect(poll(undefined, { feeds, concurrencyPerHost: 20 })).rejects.toThrow('not that one');
+    expect(sink.records).toHaveLength(19);
+  });
+
+  test('shows in the status however large it is, and the source is well once it is removed', async () => {
+    const { open, url } = await refusing(feedOf(range(50_000)));
+    const source = open({ feeds: [url('/0')], pollIntervalMs: 10 });
+    await source.start();
+    await next(source, 'deliveryError');
+    source.addFeed(url('/1'));
+    await next(source, 'item');
+    expect(source.status().feeds[0].lastError).toMatchObject({ code: 'sink' });
+    expect(source.status().health).not.toBe('up');
+    await next(source, 'deliveryError');
+    await source.removeFeed(url('/0'));
+    await until(() => source.status().health === 'up');
+  });
 });

@@ -247,8 +247,10 @@ describe('manners', () => {
 
   test('second polls are spread over a whole interval', async () => {
     const { open, url, events } = await rig({ '*': feedOf('a') });
-    const source = open({ feeds: Array.from({ length: 100 }, (_, n) => url(`/${n}`)), pollIntervalMs: 1e6 });
+    const feeds = Array.from({ length: 100 }, (_, n) => url(`/${n}`));
+    const source = open({ feeds: feeds.slice(0, 50), pollIntervalMs: 1e6 });
     await source.start();
+    for (const feed of feeds.slice(50)) source.addFeed(feed);
     await until(() => events.poll.length === 100);
     const tenths = new Array(10).fill(0);
     for (const { nextPollAt, lastSuccessAt } of source.status().feeds) {
@@ -268,4 +270,23 @@ describe('manners', () => {
     const [{ nextPollAt, lastSuccessAt }] = source.status().feeds;
     expect(Date.parse(nextPollAt) - Date.parse(lastSuccessAt)).toBe(1_800_000);
   });
+});
+
+test.each(['open', 'load', 'save'])('a store that hangs in %s() keeps nobody waiting after stop()', async (method) => {
+  const { open, store } = await rig({ '/feed': feedOf('a') });
+  const hang = vi.fn(() => new Promise(never));
+  const offsetStore = { ...store, close: vi.fn(), [method]: hang };
+  const source = open({ offsetStore, stopTimeoutMs: 20 });
+  const polling = source.pollOnce();
+  await until(() => hang.mock.calls.length === 1);
+  await Promise.all([source.pause(), source.stop(), polling]);
+  expect(offsetStore.close).toHaveBeenCalledTimes(method === 'open' ? 0 : 1);
+});
+
+test('a feed is not mistaken for one that differs in a secret, and two resets share one deletion', async () => {
+  const { open, url, saves } = await rig({ '/feed': feedOf('a') });
+  const source = open({ feeds: [url('/feed?key=sport')] });
+  await expect(source.removeFeed(url('/feed?key=arts'))).rejects.toMatchObject({ code: 'config' });
+  await Promise.all([source.resetFeed(url()), source.resetFeed(url('/feed?key=sport'))]);
+  expect(saves).toHaveBeenCalledOnce();
 });

@@ -158,3 +158,30 @@ test('an archive that is cut short between commits goes on where it was', async 
   await expect(poll()).rejects.toThrow('down');
   expect(await poll()).toEqual(range(1, 11_000));
 });
+
+test.each([
+  ['was pinned while it was the newest', (missed) => [5, ...missed]],
+  ['was edited and moved up to the first page', (missed) => missed.toSpliced(1, 0, 'edited')],
+  ['was edited and moved up to an older page', (missed) => missed.toSpliced(5, 0, 'edited')],
+])('a known item that %s hides no missed ones', async (_, arrange) => {
+  const { poll, routes, events } = await rig();
+  await poll(days([5, 4, 3]));
+  const missed = range(10, 20).reverse().map(Number);
+  const order = [...arrange(missed), 5, 4];
+  const edited = (at) =>
+    item('3', `<title>edited</title><pubDate>${new Date(day(order[at + 1]) + 1).toISOString()}</pubDate>`);
+  const entries = order.map((n, at) => (n === 'edited' ? edited(at) : dated(String(n), day(n))));
+  for (const page of [0, 1, 2, 3]) {
+    routes[page ? `/${page}` : '/feed'] = rss(older(`/${page + 1}`) + entries.slice(4 * page, 4 * page + 4).join(''));
+  }
+  const sent = await poll();
+  expect([sent.filter((title) => title !== 'edited'), events.gap]).toEqual([range(10, 20), []]);
+  expect(sent.includes('edited')).toBe(order.includes('edited'));
+});
+
+test('a feed that dates every item anew on each request is not walked', async () => {
+  const { poll, requests, events } = await rig({ '/2': feedOf('0') });
+  const stamped = (ids, n) => rss(older('/2') + [...ids].map((id) => dated(id, day(n))).join(''));
+  await poll(stamped('cba', 1));
+  expect([await poll(stamped('dcb', 2)), requests.length, events.gap]).toEqual([['d'], 2, []]);
+});

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { DueQueue } from '../../src/schedule/due-queue.js';
+import { Hosts } from '../../src/schedule/hosts.js';
 import { firstPollAt, nextPollAt, retryPollAt } from '../../src/schedule/next-poll.js';
 
 const MINUTE = 60_000;
@@ -76,6 +77,33 @@ test('the queue calls back for each entry at its time, with one timer', () => {
       vi.advanceTimersByTime(200_001);
       queue.stop();
       expect([called, vi.getTimerCount()]).toEqual([expected, 0]);
+    }),
+    { seed: 1 },
+  );
+});
+
+test('hosts keep their limits, keep each line in order, and leave no place unused', () => {
+  const steps = fc.array(fc.oneof(fc.constantFrom('a', 'b', 'c'), fc.nat()), { size: 'medium' });
+  fc.assert(
+    fc.property(steps, (actions) => {
+      const waiting = [];
+      const active = [];
+      const count = (name) => active.filter(({ host }) => host === name).length;
+      const hosts = new Hosts(
+        { concurrency: 3, concurrencyPerHost: 2 },
+        () => false,
+        (entry, leave) => {
+          expect(waiting.find(({ host }) => host === entry.host)).toBe(entry);
+          waiting.splice(waiting.indexOf(entry), 1);
+          active.push({ ...entry, leave });
+        },
+      );
+      for (const action of actions) {
+        if (typeof action === 'number') active.splice(action % (active.length || 1), 1)[0]?.leave();
+        else hosts.push(action, waiting[waiting.push({ host: action }) - 1]);
+        expect(active.length <= 3 && active.every(({ host }) => count(host) <= 2)).toBe(true);
+        expect(active.length === 3 || waiting.every(({ host }) => count(host) === 2)).toBe(true);
+      }
     }),
     { seed: 1 },
   );
