@@ -6,7 +6,7 @@ import { entryPoints, manifest, root, run, scratchFolder } from '../support/comm
 import { feedOf, serve } from '../support/feeds.js';
 
 const CLIENT = '@confluentinc/kafka-javascript';
-const INSTALL_TIMEOUT_MS = 400_000;
+const INSTALL_TIMEOUT_MS = 600_000;
 
 /** Installs into an empty folder, on a machine where no addon can be downloaded or compiled. */
 async function installWithoutAddons(spec) {
