@@ -1,6 +1,7 @@
 import type { KafkaOptions } from '../config/kafka.js';
 import { type ConfigClient, withConfigClient } from './client.js';
-import { type ClusterOptions, clusterSchema, contextOf } from './options.js';
+import { clusterSchema, contextOf } from './context.js';
+import type { ClusterOptions } from './options.js';
 
 /** The volume that a log directory is on, whatever else is stored there. */
 export interface DiskSpace {

@@ -1,9 +1,4 @@
-import { z } from 'zod';
-import { type KafkaOptions, kafkaSchema } from '../config/kafka.js';
-import { problemsOf, refuse } from '../config/problems.js';
-import { sourceSchema } from '../config/schema.js';
-import type { Context } from '../kafka/connection.js';
-import { createLog } from '../log.js';
+import type { KafkaOptions } from '../config/kafka.js';
 import type { Logger } from '../types/adapters.js';
 
 /** What every call needs. */
@@ -23,19 +18,4 @@ export interface SourceTopicsOptions extends ClusterOptions {
    * @defaultValue all that the source created
    */
   topics?: readonly string[];
-}
-
-export const topicSchema = sourceSchema.shape.topic.unwrap();
-
-export const clusterSchema = z.strictObject({ kafka: kafkaSchema, logger: sourceSchema.shape.logger });
-
-export const sourceTopicsSchema = clusterSchema.extend({
-  name: sourceSchema.shape.name.unwrap(),
-  topics: z.array(topicSchema).min(1).optional(),
-});
-
-/** Throws a `config` error that names each wrong option. */
-export function contextOf(schema: z.ZodType, options: ClusterOptions): Context {
-  refuse(problemsOf(schema, options));
-  return { kafka: options.kafka, log: createLog(options.logger), code: 'admin' };
 }

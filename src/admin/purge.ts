@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { RssSourceError } from '../errors.js';
-import { CODES, hasCode, kafkaError, loadAddon } from '../kafka/client.js';
+import { CODES, hasCode, isDenied, kafkaError, loadAddon } from '../kafka/client.js';
 import { Cluster } from '../kafka/cluster.js';
 import { type Context, openProducer, reach } from '../kafka/connection.js';
 import { groupOf, offsetsTopicOf } from '../kafka/names.js';
-import { contextOf, type SourceTopicsOptions, sourceTopicsSchema } from './options.js';
+import { contextOf, sourceTopicsSchema } from './context.js';
+import type { SourceTopicsOptions } from './options.js';
 import { ownTopics } from './own-topics.js';
 import { receiptsTopicOf } from './receipts.js';
 
@@ -55,14 +56,18 @@ export async function purge(options: PurgeOptions): Promise<PurgeResult> {
   const { chosen } = await ownTopics(options);
   const cluster = await Cluster.open(context);
   try {
-    if (!dryRun && (await cluster.members(groupOf(name))).length > 0) {
+    if (!dryRun && (await cluster.isInUse(groupOf(name)))) {
       const advice = 'Stop it first; a process that was killed counts until its session times out.';
       throw new RssSourceError('admin', `The source ${name} is running, so nothing was deleted. ${advice}`);
     }
     const deleted: string[] = [];
     for (const topic of chosen.filter((topic) => topic !== offsets)) {
       deleted.push(topic);
-      if (await cluster.describe(receiptsTopicOf(topic))) deleted.push(receiptsTopicOf(topic));
+      // Most topics have no receipts, so looking for them must not take an ACL.
+      const receipts = await cluster.describe(receiptsTopicOf(topic)).catch((error) => {
+        if (!isDenied(error)) throw error;
+      });
+      if (receipts) deleted.push(receiptsTopicOf(topic));
     }
     // Last, since it holds the list of the others, which a purge that fails midway will need again.
     if (chosen.includes(offsets)) deleted.push(offsets);

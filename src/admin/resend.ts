@@ -6,14 +6,9 @@ import { serializerFor } from '../deliver/formats.js';
 import { RssSourceError } from '../errors.js';
 import { kafkaError } from '../kafka/client.js';
 import { Cluster } from '../kafka/cluster.js';
-import {
-  type DeadLetter,
-  type DeadLetterOptions,
-  deadLetterSchema,
-  readLetters,
-  type StoredLetter,
-} from './dead-letters.js';
-import { contextOf, topicSchema } from './options.js';
+import { contextOf, topicSchema } from './context.js';
+import type { DeadLetter, DeadLetterOptions } from './dead-letters.js';
+import { deadLetterSchema, readLetters, type StoredLetter } from './read-letters.js';
 import { Sender } from './sender.js';
 
 /** Which letters to send again, and how. */

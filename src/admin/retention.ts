@@ -4,7 +4,8 @@ import { RssSourceError } from '../errors.js';
 import { offsetsTopicOf } from '../kafka/names.js';
 import { configOf, withConfigClient } from './client.js';
 import { checkSupported } from './client-options.js';
-import { contextOf, type SourceTopicsOptions, sourceTopicsSchema } from './options.js';
+import { contextOf, sourceTopicsSchema } from './context.js';
+import type { SourceTopicsOptions } from './options.js';
 import { ownTopics } from './own-topics.js';
 
 /** How much to keep. Give either limit or both; one that is left out stays as it is. */

@@ -5,8 +5,9 @@ import type { RssSourceError } from '../errors.js';
 import { type Clock, HOUR, MINUTE, systemClock } from '../ops/clock.js';
 import { watcherShape } from '../ops/options.js';
 import { checkSupported } from './client-options.js';
+import { clusterSchema, contextOf } from './context.js';
 import { type BrokerDisk, type DiskSpace, type KnownDisk, readDisks, type UnknownDisk } from './disk.js';
-import { type ClusterOptions, clusterSchema, contextOf } from './options.js';
+import type { ClusterOptions } from './options.js';
 
 /** When a disk counts as low, and how often to look. With both thresholds, falling below either counts. */
 export interface WatchDiskOptions extends ClusterOptions {

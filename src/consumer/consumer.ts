@@ -18,7 +18,6 @@ class Consumer extends SafeEmitter<RssConsumerEvents> implements RssConsumer {
   readonly #abort = new AbortController();
   #starting: Promise<void> | undefined;
   #stopping: Promise<void> | undefined;
-  #started = false;
 
   constructor(settings: ConsumerSettings) {
     const log = createLog(settings.logger);
@@ -49,13 +48,8 @@ class Consumer extends SafeEmitter<RssConsumerEvents> implements RssConsumer {
   }
 
   status(): ConsumerStatus {
-    const { dispatcher, reachable } = this.#session;
-    const up = this.#started && !this.#stopping && reachable && dispatcher.member;
-    const troubled = dispatcher.lanes.some(
-      ({ trouble, call, awaited }) => trouble || call?.overdueSince !== undefined || awaited?.reported,
-    );
-    const health = up ? (troubled ? 'degraded' : 'up') : 'down';
-    return { groupId: this.#settings.groupId, health, partitions: dispatcher.status() };
+    const health = this.#stopping ? 'down' : this.#session.health;
+    return { groupId: this.#settings.groupId, health, partitions: this.#session.dispatcher.status() };
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -76,7 +70,6 @@ class Consumer extends SafeEmitter<RssConsumerEvents> implements RssConsumer {
       throw kafkaError(this.#settings.kafka, 'consumer', 'start the consumer', error);
     }
     if (this.#abort.signal.aborted) throw stopped();
-    this.#started = true;
   }
 
   async #close(): Promise<void> {

@@ -1,7 +1,9 @@
 import type { KafkaConsumer, LibrdKafkaError, Message } from '@confluentinc/kafka-javascript';
 import { RssSourceError } from '../errors.js';
-import { type ClientLogLine, CODES, hasCode, kafkaError } from '../kafka/client.js';
-import { CALL_MS, type Connection, type Context, openConsumer, reach, stopped } from '../kafka/connection.js';
+import { type ClientLogLine, CODES, hasCode, isDenied, kafkaError } from '../kafka/client.js';
+import { type Connection, type Context, openConsumer, reach, stopped } from '../kafka/connection.js';
+import type { Health } from '../types/status.js';
+import { ClusterWatch } from './cluster-watch.js';
 import type { ConsumerSettings } from './config.js';
 import { isIncremental, memberProperties } from './properties.js';
 import { type RawRecord, rawRecordOf } from './raw-record.js';
@@ -9,7 +11,6 @@ import type { PartitionOffset, TopicPartition } from './types.js';
 
 const MAX_POLL_EXCEEDED = -147;
 const LOG_LAG_MS = 100;
-const CHECK_MS = 15_000;
 
 /** What a member hears from its group. */
 export interface GroupListener {
@@ -36,11 +37,10 @@ export class Member {
   #connection!: Connection<GroupClient>;
   #reading: Promise<unknown> = Promise.resolve();
   #answer: ((error: unknown) => void) | undefined;
+  #askedAt = 0;
   /** Ends the rebalance under way, which the client waits for even to close. */
   #endRebalance: (() => void) | undefined;
-  #checks: NodeJS.Timeout | undefined;
-  #checking = false;
-  #reachable = true;
+  #watch: ClusterWatch | undefined;
 
   private constructor(context: Context, settings: ConsumerSettings, listener: GroupListener) {
     this.#context = context;
@@ -62,18 +62,18 @@ export class Member {
     // A read that waits would hold one of the host's four libuv threads.
     connection.client.setDefaultConsumeTimeout(0);
     await reach(connection, signal);
-    connection.client.on('event.error', () => void member.#check());
-    member.#checks = setInterval(() => void member.#check(), CHECK_MS).unref();
+    member.#watch = new ClusterWatch(connection, settings.topics, listener.trouble);
     connection.client.on('event.log', (line: ClientLogLine) => member.#onLog(line));
     return member;
   }
 
-  get awaitsCommit(): boolean {
-    return this.#answer !== undefined;
+  /** How long the commit under way has taken; infinite with none. */
+  get commitAgeMs(): number {
+    return this.#answer ? performance.now() - this.#askedAt : Infinity;
   }
 
-  get reachable(): boolean {
-    return this.#reachable;
+  get health(): Health {
+    return this.#watch?.health ?? 'down';
   }
 
   setJoined(joined: boolean): void {
@@ -110,6 +110,7 @@ export class Member {
     try {
       await new Promise<void>((resolve, reject) => {
         if (this.#connection.closed) throw stopped();
+        this.#askedAt = performance.now();
         this.#answer = (error) => (error ? reject(error) : resolve());
         this.#connection.client.commit(offsets);
       });
@@ -122,7 +123,7 @@ export class Member {
 
   /** Leaves the group. */
   close(): Promise<void> {
-    clearInterval(this.#checks);
+    this.#watch?.stop();
     this.#answer?.(stopped());
     this.#endRebalance?.();
     return this.#connection.close();
@@ -137,6 +138,7 @@ export class Member {
     };
     this.#endRebalance = end;
     if (this.#connection.closed) return end();
+    if (this.health === 'degraded') void this.#watch?.check();
     const lost = !assigned && client.assignmentLost();
     // Records read before the event belong to the assignment before it.
     await this.#reading;
@@ -162,13 +164,16 @@ export class Member {
     const topics = this.#settings.topics.join(', ');
     // Only the log names the reason for a fatal error, and its line may be a moment behind.
     if (hasCode(error, CODES.fatal)) setTimeout(() => this.#fatal(error), LOG_LAG_MS).unref();
-    else if (hasCode(error, MAX_POLL_EXCEEDED)) {
+    else if (isDenied(error) || hasCode(error, CODES.foreignGroup, CODES.invalidSession)) {
+      this.#listener.fatal(this.#error(`read ${topics} as a member of ${this.#settings.groupId}`, error));
+    } else if (hasCode(error, MAX_POLL_EXCEEDED)) {
       const message =
         'The event loop was blocked for longer than maxPollIntervalMs, so this consumer lost its partitions. ' +
         'It joins again, and records not yet committed are delivered again.';
       this.#listener.trouble(new RssSourceError('consumer', message));
     } else if (hasCode(error, CODES.unknownTopic)) {
       const message = `A topic does not exist (yet); the consumer waits for it. It reads ${topics}.`;
+      void this.#watch?.check();
       this.#listener.trouble(new RssSourceError('consumer', message));
     } else this.#listener.trouble(this.#error(`read ${topics}`, error));
   }
@@ -185,23 +190,6 @@ export class Member {
 
   #fatal(error: unknown): void {
     this.#listener.fatal(this.#error(`stay in the group ${this.#settings.groupId}`, error));
-  }
-
-  /** The client complains when an idle connection closes and is silent when a broker freezes, so a broker is asked. */
-  async #check(): Promise<void> {
-    if (this.#checking) return;
-    this.#checking = true;
-    while (!this.#connection.closed) {
-      try {
-        await this.#connection.metadata(2 * CALL_MS);
-        break;
-      } catch (error) {
-        if (this.#reachable && !this.#connection.closed) this.#listener.trouble(this.#error('reach Kafka', error));
-        this.#reachable = false;
-      }
-    }
-    this.#reachable = true;
-    this.#checking = false;
   }
 
   #error(doing: string, error: unknown): RssSourceError {

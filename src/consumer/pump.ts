@@ -4,8 +4,8 @@ import type { Member } from './member.js';
 
 const IDLE_MS = 40;
 const COMMIT_WAIT_MS = 1;
-/** A commit that takes longer than this many short waits is in trouble, and not worth the CPU. */
-const SHORT_WAITS = 200;
+/** A commit that takes longer is in trouble, and no longer worth short waits. */
+const PROMPT_COMMIT_MS = 500;
 /** The client turns what it read into objects in one go, on the event loop. */
 const MOST_PER_READ = 500;
 const FULL = { records: 5000, bytes: 8 * 1024 * 1024 };
@@ -30,7 +30,6 @@ export class Pump {
 
   /** Resolves after `stop`. */
   async run(): Promise<void> {
-    let shortWaits = 0;
     while (this.#running) {
       this.#woken = false;
       const { hungry } = this.#dispatcher;
@@ -39,8 +38,7 @@ export class Pump {
       this.#dispatcher.tick();
       for (const lane of this.#dispatcher.lanes) this.#throttle(lane);
       if (this.#woken || (hungry && read > 0)) continue;
-      shortWaits = this.#member.awaitsCommit ? shortWaits + 1 : 0;
-      await this.#rest(shortWaits > 0 && shortWaits < SHORT_WAITS ? COMMIT_WAIT_MS : IDLE_MS);
+      await this.#rest(this.#member.commitAgeMs < PROMPT_COMMIT_MS ? COMMIT_WAIT_MS : IDLE_MS);
     }
   }
 

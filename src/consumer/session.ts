@@ -3,6 +3,7 @@ import { settlesWithin } from '../deadline.js';
 import { RssSourceError } from '../errors.js';
 import type { Context } from '../kafka/connection.js';
 import { createRedact } from '../secrets.js';
+import type { Health } from '../types/status.js';
 import type { ConsumerSettings } from './config.js';
 import { DeadLetterWriter } from './dead-letter-writer.js';
 import { Dispatcher } from './dispatcher.js';
@@ -44,8 +45,11 @@ export class Session {
     });
   }
 
-  get reachable(): boolean {
-    return this.#member?.reachable ?? false;
+  get health(): Health {
+    const { member, lanes } = this.dispatcher;
+    const health = member && this.#member ? this.#member.health : 'down';
+    const troubled = lanes.some(({ trouble, call, awaited }) => trouble || call?.overdueSince || awaited?.reported);
+    return health === 'up' && troubled ? 'degraded' : health;
   }
 
   async open(signal: AbortSignal, fatal: (error: unknown) => void): Promise<void> {

@@ -94,7 +94,7 @@ export interface ConsumerStatus {
   groupId: string;
   /**
    * `down`: not running, cut off from Kafka, or out of its group for a hung handler. `degraded`: a partition is
-   * retrying or stuck, or a handler or an acknowledgement is overdue.
+   * retrying or stuck, a handler or an acknowledgement is overdue, or a topic is missing.
    */
   health: Health;
   partitions: PartitionStatus[];

@@ -2,7 +2,7 @@ import { vi } from 'vitest';
 import { createRssConsumer } from '../../src/consumer/index.js';
 import { uniqueName } from '../support/broker.js';
 
-export const until = (check) => vi.waitFor(check, { timeout: 45_000, interval: 20 });
+export const until = (check) => vi.waitFor(check, { timeout: 45_000, interval: 50 });
 
 export const range = (from, to) => Array.from({ length: to - from }, (_, at) => String(from + at));
 

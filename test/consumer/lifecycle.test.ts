@@ -48,8 +48,11 @@ describe.concurrent('a consumer', () => {
     async (consumer, context) => {
       const topic = await cluster.topicOf([range(0, 1000), range(1000, 2000)]);
       const handled = [];
-      let delayMs = 100;
-      const onItem = ({ id }) => sleep(delayMs).then(() => handled.push(id));
+      let slow = true;
+      const onItem = async ({ id }) => {
+        if (slow) await sleep(100);
+        handled.push(id);
+      };
       const config = {
         kafka: { ...kafka, consumer },
         topic,
@@ -63,7 +66,7 @@ describe.concurrent('a consumer', () => {
       const second = await consume(context, { ...config, groupId: first.groupId });
       await until(() => expect(second.ids().length).toBeGreaterThan(2));
       await first.consumer.stop();
-      delayMs = 0;
+      slow = false;
       await until(() => expect(new Set(handled).size).toBe(2000));
       expect(handled.filter((id) => id < 1000)).toEqual(range(0, 1000));
       expect(handled.filter((id) => id >= 1000)).toEqual(range(1000, 2000));
@@ -128,12 +131,14 @@ describe.concurrent('a consumer', () => {
 
   test('reads several topics, and says that it waits for one that does not exist yet', async (context) => {
     const [topic, later] = [await cluster.topicOf([['now']]), uniqueName('later')];
-    const { ids, logged } = await consume(context, { kafka, topic: [topic, later], onItem() {} });
+    const { ids, logged, consumer } = await consume(context, { kafka, topic: [topic, later], onItem() {} });
     await until(() => expect(logged.join()).toMatch(/does not exist/));
     await until(() => expect(ids()).toEqual(['now']));
+    await until(() => expect(consumer.status().health).toBe('degraded'));
     expect(await cluster.admin.listTopics()).not.toContain(later);
     await cluster.topicOf([['later']], { topic: later });
     await until(() => expect(ids()).toEqual(['now', 'later']));
+    await until(() => expect(consumer.status().health).toBe('up'));
   });
 
   test('says so when records were deleted before the group had read them', async (context) => {
@@ -167,6 +172,13 @@ describe.concurrent('a consumer', () => {
     await consume(context, { ...config, groupId });
     expect(await failure).toMatchObject({ code: 'consumer', message: expect.stringMatching(/fenced/i) });
     expect(seen.stopped).toHaveLength(1);
+  });
+
+  test('stops with an error when the group will never let it in', async (context) => {
+    const config = { kafka: { ...kafka, consumer: { 'session.timeout.ms': 100 } }, onItem() {} };
+    const { consumer } = await consume(context, { ...config, topic: await cluster.topicOf() });
+    const error = await new Promise((resolve) => consumer.on('error', resolve));
+    expect(error.message).toMatch(/Invalid session timeout/);
   });
 
   test('rejects start() with the cause when Kafka is away, and can be stopped during it', async () => {

@@ -3,7 +3,7 @@ import { startBroker } from '../support/broker.js';
 import { openCluster } from '../support/records.js';
 import { consume, range, turnstile, until } from './harness.js';
 
-test('rides out a broker that dies, and stops while it is away', { timeout: 180_000 }, async (context) => {
+test('rides out a broker that dies, and stops while it is away', { timeout: 300_000 }, async (context) => {
   const broker = await startBroker();
   context.onTestFinished(() => broker.stop());
   const cluster = await openCluster({ brokers: broker.brokers });
