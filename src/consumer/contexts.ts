@@ -27,10 +27,10 @@ export async function callHandler(
     ack: isManual(ackMode) ? ack : () => refuseAck(ackMode),
   }));
   const items = deliveries.map(({ item }) => item);
-  const [item, record] = [items[0], records[0]];
-  if (!item || !record) return;
+  const [first, record] = [deliveries[0], records[0]];
+  if (!first || !record) return;
   if (onItem) {
-    await onItem(item, { ...record, ...call });
+    await onItem(first.item, { ...record, ...call });
     return;
   }
   const ack = () => Promise.all(records.map((each) => each.ack())).then(() => undefined);

@@ -59,7 +59,10 @@ export class Handling {
     lane.call = { offset: head.record.offset, since: this.#ports.now(), controller };
     try {
       deliveries = await this.#decode(lane, size);
+      controller.signal.throwIfAborted();
       await callHandler(this.#settings, deliveries, { attempt, signal: controller.signal });
+      // Many a handler heeds its signal by returning early, which cannot be told from work done.
+      controller.signal.throwIfAborted();
     } catch (thrown) {
       this.#failed(lane, head, thrown, deliveries.length, attempt);
       return 0;
@@ -88,7 +91,11 @@ export class Handling {
       };
       try {
         if (record.value === null) throw new RssSourceError('invalid', 'The record has no value: it is a tombstone.');
-        deliveries.push({ item: await this.#settings.deserializer(record.value, info), info, ack });
+        const item = await this.#settings.deserializer(record.value, info);
+        if (item === undefined || item === null) {
+          throw new RssSourceError('invalid', `The deserializer returned ${item} instead of an item.`);
+        }
+        deliveries.push({ item, info, ack });
       } catch (thrown) {
         if (deliveries.length === 0) throw thrown;
         break;

@@ -11,7 +11,7 @@ export function checkCall({ call, topic, partition }: Lane, now: number, limitMs
   const error = new RssSourceError(
     'consumer',
     `The handler has outlasted maxPollIntervalMs (${limitMs} ms) at ${placeOf({ topic, partition, offset: call.offset })}. ` +
-      'Unless it ends now, this consumer leaves its group until it does, and the record is delivered again. ' +
+      'The record is delivered again, and unless the handler ends now, this consumer leaves its group until it does. ' +
       'Raise maxPollIntervalMs, or lower maxPollRecords for onBatch.',
   );
   call.controller.abort(error);

@@ -36,7 +36,10 @@ export interface ConsumedRecord extends RecordInfo {
 export interface ItemContext extends ConsumedRecord {
   /** 1 the first time, 2 on the first retry. */
   attempt: number;
-  /** Aborted when the handler outlasts `maxPollIntervalMs`, or the consumer no longer waits for it. */
+  /**
+   * Aborted when the handler outlasts `maxPollIntervalMs`, or the consumer no longer waits for it. The call then counts
+   * as failed, even if it returns.
+   */
   signal: AbortSignal;
 }
 
@@ -46,7 +49,10 @@ export interface BatchContext extends TopicPartition {
   records: readonly ConsumedRecord[];
   /** 1 the first time, 2 on the first retry. */
   attempt: number;
-  /** Aborted when the handler outlasts `maxPollIntervalMs`, or the consumer no longer waits for it. */
+  /**
+   * Aborted when the handler outlasts `maxPollIntervalMs`, or the consumer no longer waits for it. The call then counts
+   * as failed, even if it returns.
+   */
   signal: AbortSignal;
   /** Acknowledges every record of the batch. */
   ack(): Promise<void>;
@@ -59,8 +65,8 @@ export type ItemHandler = (item: FeedItem, context: ItemContext) => unknown;
 export type BatchHandler = (items: FeedItem[], context: BatchContext) => unknown;
 
 /**
- * Turns a record's value into an item. To reject a record for good, throw an `RssSourceError` with code `invalid`. Any
- * other error is taken to be passing, and the record is tried again.
+ * Turns a record's value into an item. To reject a record for good, throw an `RssSourceError` with code `invalid`;
+ * returning `null` or nothing does the same. Any other error is taken to be passing, and the record is tried again.
  */
 export type Deserializer = (value: Buffer, record: RecordInfo) => FeedItem | Promise<FeedItem>;
 

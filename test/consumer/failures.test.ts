@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { decodeItem } from '../../src/consumer/index.js';
@@ -140,6 +141,18 @@ describe.concurrent('a record that fails', () => {
     ]);
   });
 
+  test.for([{ nothing: null }, {}])('that is decoded to $nothing is set aside', async ({ nothing }, context) => {
+    const topic = await cluster.topicOf([range(0, 4)]);
+    const handled = [];
+    const deserializer = (value, { offset }) => (offset % 2 === 0 ? nothing : decodeItem(value));
+    const onBatch = (items) => handled.push(...items.map(({ id }) => id));
+    const config = { kafka, topic, deserializer, onBatch, deadLetterTopic: uniqueName('dead') };
+    const { seen } = await consume(context, config);
+    await until(() => expect(seen.commit.at(-1)).toMatchObject([{ offset: 4 }]));
+    expect(handled).toEqual(['1', '3']);
+    expect(seen.deadLetter).toMatchObject([0, 2].map((offset) => ({ offset, reason: 'undecodable' })));
+  });
+
   test('in a deserializer is tried again, as its registry may come back', async (context) => {
     const topic = await cluster.topicOf([[{ value: Buffer.from(JSON.stringify(feedItem('a'))).toString('hex') }]]);
     let calls = 0;
@@ -163,6 +176,15 @@ describe.concurrent('a handler that outlasts maxPollIntervalMs', () => {
       message: expect.stringContaining('maxPollIntervalMs (200 ms) at offset 0'),
     });
     expect(seen.assignment).toHaveLength(1);
+  });
+
+  test('and returns on its signal has not handled the record', async (context) => {
+    const topic = await cluster.topicOf([['a']]);
+    const attempts = [];
+    const onItem = (_item, { attempt, signal }) => attempts.push(attempt) === 1 && once(signal, 'abort');
+    const { ids } = await consume(context, { kafka, topic, maxPollIntervalMs: 200, onItem });
+    await until(() => expect(ids()).toEqual(['a']));
+    expect(attempts).toEqual([1, 2]);
   });
 
   test('by blocking the event loop is reported too', async (context) => {
@@ -190,7 +212,7 @@ describe.concurrent('a handler that outlasts maxPollIntervalMs', () => {
     await other.consumer.stop();
     call.pass();
     await cluster.write(topic, ['3']);
-    await until(() => expect(hung.ids()).toEqual(['0', '1', '3']));
+    await until(() => expect(hung.ids()).toEqual(['0', '3']));
     expect(hung.consumer.status().health).toBe('up');
   });
 });

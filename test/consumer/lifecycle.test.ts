@@ -114,6 +114,17 @@ describe.concurrent('a consumer', () => {
     expect(await cluster.committed(groupId, topic)).toEqual([1]);
   });
 
+  test('does not commit a record whose handler returns because stop() gave up on it', async (context) => {
+    const topic = await cluster.topicOf([range(0, 2)]);
+    const { handler, next } = turnstile();
+    const { consumer, groupId, ids } = await consume(context, { kafka, topic, stopTimeoutMs: 100, onItem: handler });
+    (await next()).pass();
+    const second = await next();
+    second.context.signal.addEventListener('abort', second.pass);
+    await consumer.stop();
+    expect([await cluster.committed(groupId, topic), ids()]).toEqual([[1], ['0']]);
+  });
+
   test('pauses and resumes on request', async (context) => {
     const topic = await cluster.topicOf([['first'], []]);
     const { consumer, ids } = await consume(context, { kafka, topic, onItem() {} });
