@@ -59,6 +59,12 @@ test('runs on the system clock', async () => {
   await eventually(() => expect(states).toEqual(['violated']));
 });
 
+test('takes an instant as text, as a config file holds it', async () => {
+  const { clock, changes } = await watched({ minItems: 1, windowMs: HOUR, startAt: '2026-03-09T05:30:00+02:00' });
+  await clock.goTo('2026-03-09T04:30Z');
+  expect(changes).toMatchObject([{ state: 'violated', windowStart: '2026-03-09T03:30:00.000Z' }]);
+});
+
 test('counts only the named feeds, and only what was committed', async () => {
   const { clock, publish, sink, seen } = await watched({ ...DAILY, feeds: ['b'] });
   await publish(9, 'a');
@@ -200,6 +206,7 @@ test.each([
   [{ atRiskBeforeMs: DAY }, 'atRiskBeforeMs: must be less than windowMs'],
   [{ timezone: 'Mars/Olympus' }, 'timezone: expected an IANA zone'],
   [{ startAt: '25:00' }, 'startAt: expected a time of day'],
+  [{ startAt: '2026-03-09T08:00:00' }, 'startAt: expected a time of day'],
   [{ weekdays: [8] }, 'weekdays[0]'],
   [{ weekdays: [1], windowMs: 2 * DAY }, 'weekdays: needs a windowMs of a day or less'],
   [{ feeds: ['a', 'typo'] }, 'feeds[1]: the source has no such feed'],

@@ -18,8 +18,8 @@ export interface SlaOptions extends WatcherOptions {
    */
   atRiskBeforeMs?: number;
   /**
-   * A time of day such as `'09:00'` opens one window a day. An instant opens the first window, and the others follow
-   * without a break.
+   * A time of day such as `'09:00'` opens one window a day. An instant (a `Date`, ISO 8601 with its offset, or
+   * milliseconds) opens the first window, and the others follow without a break.
    * @defaultValue without a break: from midnight if `weekdays` or `timezone` is set, else from the first call
    */
   startAt?: string | Date | number;
@@ -65,9 +65,12 @@ const weekday = z
   .union([z.enum(DAY_NAMES), z.int().min(0).max(7)], "expected 'mon' to 'sun', or 0 to 7")
   .transform((day) => (typeof day === 'number' ? day % 7 : DAY_NAMES.indexOf(day)));
 
-const START_AT = "expected a time of day such as '09:00', a Date or milliseconds since the epoch";
+const START_AT =
+  "expected a time of day such as '09:00', or an instant: a Date, ISO 8601 with its offset, or milliseconds since the epoch";
+const timeOfDay = z.string().regex(/^([01]?\d|2[0-3]):[0-5]\d$/, START_AT);
+const isoInstant = z.iso.datetime({ offset: true, error: START_AT }).transform(Date.parse);
 const startAt = z
-  .union([z.string().regex(/^([01]?\d|2[0-3]):[0-5]\d$/, START_AT), z.date(), z.int().min(0).max(8e15)], START_AT)
+  .union([timeOfDay, isoInstant, z.date(), z.int().min(0).max(8e15)], START_AT)
   .transform((start) => (start instanceof Date ? start.getTime() : start));
 
 export const slaSchema = z
