@@ -137,11 +137,6 @@ export class Cluster {
     return groups.some(({ groupId, state }) => groupId === group && !IDLE_GROUP_STATES.includes(state));
   }
 
-  /** The client ids of a group's members. */
-  async members(group: string, signal?: AbortSignal): Promise<string[]> {
-    return (await this.isInUse(group, signal)) ? [group] : [];
-  }
-
   /** Writes records outside any transaction, and resolves with their offsets once all are durable. */
   async write(topic: string, records: readonly PlacedRecord[], signal?: AbortSignal, timeoutMs = 2 * ANSWER_MS) {
     if (records.length === 0) return [];
