@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { refuse } from '../config/problems.js';
 import { DEAD_PREFIX } from '../consumer/dead-letter-writer.js';
 import { decodeItem } from '../consumer/decode.js';
 import { infoOf, type RawRecord, rawRecordOf } from '../consumer/raw-record.js';
@@ -64,6 +65,16 @@ async function letterTopicId(cluster: Cluster, topic: string): Promise<string> {
   throw new RssSourceError('admin', `There is no topic ${topic}. A consumer creates its own with the first letter.`);
 }
 
+/** A promise is truthy, so an async filter would pick every letter. */
+function isPicked(letter: DeadLetter, filter: DeadLetterOptions['filter']): boolean {
+  const answer: unknown = !filter || filter(letter);
+  if (answer instanceof Promise) {
+    answer.catch(() => {});
+    refuse(['filter: must return a boolean, not a promise']);
+  }
+  return Boolean(answer);
+}
+
 /** Oldest first, and in order within each partition. */
 export async function readLetters(cluster: Cluster, { deadLetterTopic: topic, filter }: DeadLetterOptions) {
   const topicId = await letterTopicId(cluster, topic);
@@ -76,7 +87,7 @@ export async function readLetters(cluster: Cluster, { deadLetterTopic: topic, fi
     // The writers' clocks may disagree, and an update must not overtake its original.
     const order = Math.max(record.timestamp, latest.get(record.partition) ?? 0);
     latest.set(record.partition, order);
-    if (!filter || filter(letter)) found.push({ letter, record, receiptKey: receiptKey(topicId, letter.id), order });
+    if (isPicked(letter, filter)) found.push({ letter, record, receiptKey: receiptKey(topicId, letter.id), order });
   });
   return found.sort((a, b) => a.order - b.order);
 }

@@ -127,3 +127,11 @@ test('the letters of a topic that was made again are not taken for sent', async 
     );
   }
 });
+
+test('an async filter is refused rather than taken to pick every letter', async () => {
+  const topic = await cluster.topicOf();
+  const deadLetterTopic = await cluster.topicOf([[letter('a', topic)]]);
+  const resending = resendDeadLetters({ kafka, deadLetterTopic, format: 'json', filter: async () => false });
+  await expect(resending).rejects.toMatchObject({ code: 'config', message: expect.stringContaining('filter') });
+  expect(await readTopic(kafka.brokers, topic)).toEqual([]);
+});
