@@ -1,16 +1,19 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { KafkaConsumer, LibrdKafkaError, Message } from '@confluentinc/kafka-javascript';
 import { RssSourceError } from '../errors.js';
-import { type ClientLogLine, CODES, hasCode, isDenied, kafkaError } from '../kafka/client.js';
+import { type ClientLogLine, CODES, hasCode, isDenied, kafkaError, loadAddon } from '../kafka/client.js';
 import { type Connection, type Context, openConsumer, reach, stopped } from '../kafka/connection.js';
 import type { Health } from '../types/status.js';
 import { ClusterWatch } from './cluster-watch.js';
 import type { ConsumerSettings } from './config.js';
 import { isIncremental, memberProperties } from './properties.js';
 import { type RawRecord, rawRecordOf } from './raw-record.js';
+import { TopicIds } from './topic-ids.js';
 import type { PartitionOffset, TopicPartition } from './types.js';
 
 const MAX_POLL_EXCEEDED = -147;
 const LOG_LAG_MS = 100;
+const LAST_ANSWER_POLL_MS = 100;
 
 /** What a member hears from its group. */
 export interface GroupListener {
@@ -38,6 +41,9 @@ export class Member {
   #reading: Promise<unknown> = Promise.resolve();
   #answer: ((error: unknown) => void) | undefined;
   #askedAt = 0;
+  /** Whether the client has a commit under way, even one that nobody waits for any more. */
+  #committing = false;
+  #closing = false;
   /** Ends the rebalance under way, which the client waits for even to close. */
   #endRebalance: (() => void) | undefined;
   #watch: ClusterWatch | undefined;
@@ -52,17 +58,26 @@ export class Member {
   static async open(context: Context, settings: ConsumerSettings, listener: GroupListener, signal: AbortSignal) {
     const member = new Member(context, settings, listener);
     const { defaults, fixed } = memberProperties(settings);
+    const { AdminClient } = await loadAddon(context.kafka);
     const connection = await openConsumer(context, defaults, {
       ...fixed,
       rebalance_cb: (event: LibrdKafkaError, partitions: TopicPartition[]) =>
         void member.#rebalance(event.code === CODES.assign, partitions.map(plain)),
-      offset_commit_cb: (error: unknown) => member.#answer?.(error),
+      offset_commit_cb: (error: unknown) => {
+        member.#committing = false;
+        member.#answer?.(error);
+      },
     });
     member.#connection = connection as Connection<GroupClient>;
     // A read that waits would hold one of the host's four libuv threads.
     connection.client.setDefaultConsumeTimeout(0);
+    // The admin client copies the consumer's lock, so it has to be made while no call holds that.
+    const ids = new TopicIds(connection, AdminClient.createFrom(connection.client), (topic) => {
+      const message = `${topic} was deleted and made again, so it is read from its beginning. Some records may repeat.`;
+      listener.trouble(new RssSourceError('consumer', message));
+    });
     await reach(connection, signal);
-    member.#watch = new ClusterWatch(connection, settings.topics, listener.trouble);
+    member.#watch = new ClusterWatch(connection, settings.topics, ids, listener.trouble);
     connection.client.on('event.log', (line: ClientLogLine) => member.#onLog(line));
     return member;
   }
@@ -77,7 +92,7 @@ export class Member {
   }
 
   setJoined(joined: boolean): void {
-    if (this.#connection.closed) return;
+    if (this.#closing) return;
     if (joined) this.#connection.client.subscribe(this.#settings.topics);
     else this.#connection.client.unsubscribe();
   }
@@ -92,7 +107,7 @@ export class Member {
           return messages.length;
         },
         (error) => {
-          if (!this.#connection.closed) this.#onReadError(error);
+          if (!this.#closing) this.#onReadError(error);
           return 0;
         },
       );
@@ -102,17 +117,18 @@ export class Member {
 
   /** Call it between reads only: the client resumes from the last record that it gave out. */
   setFetching(partition: TopicPartition, fetching: boolean): void {
-    if (!this.#connection.closed) this.#connection.client[fetching ? 'resume' : 'pause']([plain(partition)]);
+    if (!this.#closing) this.#connection.client[fetching ? 'resume' : 'pause']([plain(partition)]);
   }
 
   /** One at a time. The client's own callback for a commit fires before the broker has answered. */
   async commit(offsets: PartitionOffset[]): Promise<void> {
     try {
       await new Promise<void>((resolve, reject) => {
-        if (this.#connection.closed) throw stopped();
+        if (this.#closing) throw stopped();
         this.#askedAt = performance.now();
         this.#answer = (error) => (error ? reject(error) : resolve());
         this.#connection.client.commit(offsets);
+        this.#committing = true;
       });
     } catch (error) {
       throw this.#error(`commit the offsets of group ${this.#settings.groupId}`, error);
@@ -121,12 +137,16 @@ export class Member {
     }
   }
 
-  /** Leaves the group. */
-  close(): Promise<void> {
+  /** Leaves the group. With a commit under way as its broker goes away, that may take until the broker is back. */
+  async close(): Promise<void> {
     this.#watch?.stop();
     this.#answer?.(stopped());
     this.#endRebalance?.();
-    return this.#connection.close();
+    if (this.#committing) this.setJoined(false);
+    this.#closing = true;
+    // Closing would wait for the answer too, but on a libuv thread, which holds up even process.exit().
+    while (this.#committing) await Promise.all([this.read(1, () => {}), sleep(LAST_ANSWER_POLL_MS)]);
+    await this.#connection.close();
   }
 
   async #rebalance(assigned: boolean, partitions: TopicPartition[]): Promise<void> {
@@ -134,29 +154,29 @@ export class Member {
     const end = () => {
       if (this.#endRebalance !== end) return;
       this.#endRebalance = undefined;
-      this.#apply(assigned && !this.#connection.closed, partitions);
+      this.#apply(assigned && !this.#closing, partitions);
     };
     this.#endRebalance = end;
-    if (this.#connection.closed) return end();
-    if (this.health === 'degraded') void this.#watch?.check();
+    if (this.#closing) return end();
+    if (assigned) void this.#watch?.check();
     const lost = !assigned && client.assignmentLost();
     // Records read before the event belong to the assignment before it.
     await this.#reading;
     if (!assigned) await this.#listener.revoked(partitions, lost);
-    else if (!this.#connection.closed) this.#listener.assigned(partitions);
+    else if (!this.#closing) this.#listener.assigned(partitions);
     end();
   }
 
   #apply(assign: boolean, partitions: TopicPartition[]): void {
-    const { client, closed } = this.#connection;
+    const { client } = this.#connection;
     try {
       // The client remembers a pause from an earlier time that it had the partition.
-      if (!assign && !closed && partitions.length > 0) client.resume(partitions);
+      if (!assign && !this.#closing && partitions.length > 0) client.resume(partitions);
       if (isIncremental(this.#settings)) client[assign ? 'incrementalAssign' : 'incrementalUnassign'](partitions);
       else if (assign) client.assign(partitions);
       else client.unassign();
     } catch (error) {
-      if (!closed) this.#listener.fatal(this.#error('follow a rebalance of the group', error));
+      if (!this.#closing) this.#listener.fatal(this.#error('follow a rebalance of the group', error));
     }
   }
 
@@ -173,6 +193,7 @@ export class Member {
       this.#listener.trouble(new RssSourceError('consumer', message));
     } else if (hasCode(error, CODES.unknownTopic)) {
       const message = `A topic does not exist (yet); the consumer waits for it. It reads ${topics}.`;
+      this.#watch?.ids.forget();
       void this.#watch?.check();
       this.#listener.trouble(new RssSourceError('consumer', message));
     } else this.#listener.trouble(this.#error(`read ${topics}`, error));

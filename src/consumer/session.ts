@@ -13,6 +13,8 @@ import { Pump } from './pump.js';
 
 /** How long the last commit may take once the handlers are done or given up on. */
 const LAST_COMMIT_MS = 5000;
+/** How long closing may take. With the default session, enough for the client to give up a commit that it never sent. */
+const CLOSE_MS = 15_000;
 
 /** Wires the dispatcher to Kafka, from `open` to `close`. */
 export class Session {
@@ -85,6 +87,10 @@ export class Session {
       await settlesWithin(LAST_COMMIT_MS, handedBack);
     }
     this.#pump?.stop();
-    await Promise.all([this.#member?.close(), this.#deadLetters?.close()]);
+    if (await settlesWithin(CLOSE_MS, Promise.allSettled([this.#member?.close(), this.#deadLetters?.close()]))) return;
+    const message =
+      'Kafka does not answer, so its client is still open. It closes when Kafka is back, and until then keeps the ' +
+      'process alive; process.exit() is safe.';
+    this.#report('consumerError', new RssSourceError('stopped', message));
   }
 }

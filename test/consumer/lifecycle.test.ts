@@ -164,6 +164,16 @@ describe.concurrent('a consumer', () => {
     expect(logged.join()).toMatch(/deleted unread/);
   });
 
+  test('reads a topic from its beginning when it was deleted and made again', async (context) => {
+    const topic = await cluster.topicOf([['a', 'b', 'c']]);
+    const { ids, seen, groupId } = await consume(context, { kafka, topic, onItem() {} });
+    await until(() => expect(seen.commit).not.toEqual([]));
+    await cluster.admin.deleteTopics({ topics: [topic] });
+    await cluster.topicOf([range(0, 6)], { topic });
+    await until(() => expect(ids().slice(-6)).toEqual(range(0, 6)));
+    await until(async () => expect(await cluster.committed(groupId, topic)).toEqual([6]));
+  });
+
   test('is not held up by listeners that fail', async (context) => {
     const topic = await cluster.topicOf();
     const { consumer, groupId, logged } = await consume(context, { kafka, topic, onItem() {} });
