@@ -29,19 +29,19 @@ async function startServer() {
   return { origin, stop: () => child.kill() };
 }
 
-/** Several runs; gives a function that picks the median of any figure. */
-async function medianOf(run) {
-  const runs = [];
-  for (let n = 0; n < REPEATS; n++) runs.push(await run(n));
-  return (figure) => runs.map(figure).sort((a, b) => a - b)[REPEATS >> 1];
+/** Runs each entry in turn, several times over. Gives for each a function that picks the median of any figure. */
+async function medians(entries) {
+  const runs = entries.map(() => []);
+  for (let n = 0; n < REPEATS; n++) for (const [index, run] of entries.entries()) runs[index].push(await run());
+  return runs.map((own) => (figure) => own.map(figure).sort((a, b) => a - b)[REPEATS >> 1]);
 }
 
-async function contest(options, names) {
-  const results = new Map();
-  for (const contender of ['kafka-rss-source', ...names]) {
-    results.set(contender, await medianOf(() => measure('rounds', { ...WORKLOAD, ...options, contender })));
-  }
-  return results;
+async function contest(options, rivals) {
+  const names = ['kafka-rss-source', ...rivals];
+  const results = await medians(
+    names.map((contender) => () => measure('rounds', { ...WORKLOAD, ...options, contender })),
+  );
+  return new Map(names.map((name, index) => [name, results[index]]));
 }
 
 const rows = [];
@@ -82,7 +82,7 @@ async function kafkaConfig() {
 
 const cases = {
   async growing() {
-    const results = await contest({ kind: 'growing', warmUp: 2, rounds: 4 }, Object.keys(peers));
+    const results = await contest({ kind: 'growing', warmUp: 4, rounds: 4 }, Object.keys(peers));
     const [cpu, cpuDetail] = compare(results, (run) => run.cpuPerPoll, 'ms');
     report('One new item a feed: CPU a poll against the best peer', cpu, '×', 'at most', 0.2, cpuDetail);
     const [clock, clockDetail] = compare(results, (run) => run.first.clockMs, 'ms');
@@ -102,7 +102,7 @@ const cases = {
     const first = async (config) => measure('rounds', { ...WORKLOAD, kind: 'still', config });
     // A broker in service has long compiled its hot code; a new one spends both cores on that.
     for (let n = 0; n < 5; n++) await first(await kafkaConfig());
-    const [kafka, counting] = [await medianOf(async () => first(await kafkaConfig())), await medianOf(() => first())];
+    const [kafka, counting] = await medians([async () => first(await kafkaConfig()), first]);
     const [into, without] = [kafka, counting].map((median) => median((run) => run.first.clockMs));
     const detail = `Kafka ${round(into)} ms, counting sink ${round(without)} ms`;
     report('First poll into Kafka: time against the counting sink', into / without, '×', 'at most', 1.5, detail);
@@ -110,11 +110,8 @@ const cases = {
   },
 
   async large() {
-    reportDelay(
-      'a 20 MB feed',
-      await medianOf(() => measure('rounds', { kind: 'growing', feeds: 1, items: 20_000 })),
-      'first',
-    );
+    const [large] = await medians([() => measure('rounds', { kind: 'growing', feeds: 1, items: 20_000 })]);
+    reportDelay('a 20 MB feed', large, 'first');
   },
 
   async fleet() {

@@ -23,8 +23,8 @@ export function digest(...parts: readonly string[]): string {
 
 /** A link or id less what changes while the item stays the same: `http` versus `https`, and `utm_*` parameters. */
 export function canonical(link: string): string {
-  const secure = link.replace(/^https?:\/\//i, 'https://');
-  if (!/[?&]utm_/i.test(secure)) return secure;
+  const secure = link.startsWith('https://') ? link : link.replace(/^https?:\/\//i, 'https://');
+  if (!secure.includes('?') || !/[?&]utm_/i.test(secure)) return secure;
   return secure.replace(/\?([^#]*)/, (_, query: string) => {
     const kept = query.split('&').filter((pair) => !/^utm_/i.test(pair));
     return kept.length > 0 ? `?${kept.join('&')}` : '';
@@ -50,7 +50,15 @@ export function stableId({ own, fields }: ReadItem): string {
   return own.enclosure ? `${unsigned(own.enclosure)} ${own.title || digest(fields.content ?? '')}` : fields.id;
 }
 
-const word = (hex: string, at: number) => Number.parseInt(hex.slice(at, at + 8), 16) | 0;
+/** Eight hex digits as a 32-bit integer. */
+function word(hex: string, from: number): number {
+  let value = 0;
+  for (let at = from; at < from + 8; at++) {
+    const code = hex.charCodeAt(at);
+    value = (value << 4) | (code < 0x61 ? code - 0x30 : code - 0x57);
+  }
+  return value;
+}
 
 export function markOf(fingerprint: string, idDigest: string, time?: number): Mark {
   return {

@@ -73,6 +73,13 @@ export function findNews(reading: Reading, recalled: readonly Recalled[]): News[
   return news;
 }
 
+function without(unsent: readonly News[], marks: Mark[]): Mark[] {
+  if (unsent.length === 0) return marks;
+  const pending = new DigestIndex(unsent.length);
+  for (const { mark } of unsent) pending.add(mark.print0, mark.print1);
+  return marks.filter((mark) => pending.find(mark.print0, mark.print1) < 0);
+}
+
 /**
  * The state once all but `unsent` is delivered; the same object if the reading changes nothing. With `keepAll` nothing
  * is forgotten, for a feed whose older pages will be walked again.
@@ -81,12 +88,8 @@ export function stateAfter(reading: Reading, unsent: readonly News[], keepAll: b
   const { state, memory, scheme, settings, now } = reading;
   if (reading.present.length + reading.passed.length === 0) return state.scheme ? state : { ...state, scheme };
 
-  const pending = new DigestIndex(unsent.length);
-  for (const { mark } of unsent) pending.add(mark.print0, mark.print1);
-  const settled = (sightings: readonly Sighting[]) =>
-    marksOf(sightings).filter((mark) => pending.find(mark.print0, mark.print1) < 0);
-  const present = settled(reading.present);
-  const passed = settled(reading.passed);
+  const present = without(unsent, marksOf(reading.present));
+  const passed = without(unsent, marksOf(reading.passed));
 
   let next = remember(state.scheme === IMPORTED_SCHEME ? Buffer.alloc(0) : memory, present, passed, now);
   // By its present length, a feed that flips between a long copy and a short one would forget the long one each time.

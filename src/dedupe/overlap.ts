@@ -54,6 +54,8 @@ export function joinsOn(
   presentCount: number,
   horizon: Horizon,
 ): 'yes' | 'perhaps' | 'no' {
+  // Nearly always, the document ends in two known items.
+  if (recalled.length > 1 && recalled.slice(-2).every(isKnown)) return 'yes';
   const known = recalled.map(isKnown);
   if (overlaps(marks, anchors(marks, known, horizon), presentCount, horizon)) return 'yes';
   return overlaps(marks, known, presentCount, horizon) ? 'perhaps' : 'no';

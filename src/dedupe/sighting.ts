@@ -14,7 +14,7 @@ export interface Candidate {
   /** As the reader gave it, secrets that it echoes included. */
   read: ReadItem;
   /** The item's and its document's. */
-  warnings: ReadWarning[];
+  warnings: readonly ReadWarning[];
   skip?: { reason: SkipReason; message: string };
 }
 
@@ -23,6 +23,8 @@ export interface Sighting {
   mark: Mark;
   candidate?: Candidate;
 }
+
+const NONE: readonly ReadWarning[] = [];
 
 export function schemeOf({ settings: { dedupe } }: Feed): string {
   if (typeof dedupe === 'function') return 'function';
@@ -44,7 +46,7 @@ function lacks({ own, fields }: ReadItem): string | undefined {
 export function sight(read: ReadItem, feed: Feed, from: ItemFeed, ofDocument?: ReadWarning): Sighting {
   const { dedupe, incomplete } = feed.settings;
   const clean = feed.scrub ? scrubbed(read, feed.scrub) : read;
-  const item: FeedItem = { feed: { ...from }, ...clean.fields };
+  const item: FeedItem = Object.assign({ feed: { ...from } }, clean.fields);
   const id = stableId(clean);
   const idDigest = digest(id);
   const lacking = incomplete === 'skip' && lacks(clean);
@@ -65,7 +67,8 @@ export function sight(read: ReadItem, feed: Feed, from: ItemFeed, ofDocument?: R
   // A skipped item leaves its id unclaimed: once the publisher mends it, it is new to readers, even by `dedupe: 'id'`.
   const claimed = skip ? digest('skipped', id) : idDigest;
   if (skip && dedupe === 'id') fingerprint = claimed;
-  const warnings = [ofDocument, read.warning].filter((warning) => warning !== undefined);
+  const warnings =
+    ofDocument || read.warning ? [ofDocument, read.warning].filter((warning) => warning !== undefined) : NONE;
   const candidate = { item, fingerprint, stableId: id, read, warnings, skip };
   return { mark: markOf(fingerprint, claimed, read.time), candidate };
 }

@@ -36,7 +36,7 @@ function* readItem(source: Source, span: ItemSpan, outline: Outline, options: Re
   }
   if (draft.flaw) draft.id ??= digest(part.bytes);
   const item = yield* finishItem(draft, outline);
-  if (outline.markupOf) item.markup = outline.markupOf(span);
+  if (options.markup && outline.markupOf) item.markup = outline.markupOf(span);
   if (options.raw) item.fields.raw = part.bytes.toString();
   return item;
 }

@@ -2,7 +2,7 @@
 // here or in what feeds a draft is a change to the stored format: see "Changing how a field is read" in docs/records.md.
 import { createHash } from 'node:crypto';
 import type { Enclosure } from '../types/item.js';
-import { formatTime, readDate } from './dates/index.js';
+import { formatTime, readDate, readStandardDate } from './dates/index.js';
 import { absolute, type Reference } from './links.js';
 import { quote } from './refusals.js';
 import type { Steps } from './steps.js';
@@ -63,7 +63,21 @@ function enclosuresOf(drafts: DraftEnclosure[]): Enclosure[] {
   return [...byUrl.values()];
 }
 
-function* firstDate(texts: string[], language: string | undefined): Steps<{ time?: number; warning?: ReadWarning }> {
+interface DateReading {
+  time?: number;
+  warning?: ReadWarning;
+}
+
+const UNDATED: DateReading = { time: undefined, warning: undefined };
+
+/** What `firstDate` would give, where that takes no steps. */
+function plainDate(texts: string[]): DateReading | undefined {
+  if (texts.length === 0) return UNDATED;
+  const time = readStandardDate(texts[0] as string);
+  return time === undefined ? undefined : { time, warning: undefined };
+}
+
+function* firstDate(texts: string[], language: string | undefined): Steps<DateReading> {
   let warning: ReadWarning | undefined;
   for (const text of texts) {
     const time = yield* readDate(text, language);
@@ -93,8 +107,8 @@ export function* finishItem(draft: Draft, feed: { author?: string; language?: st
   const link = reference ? absolute(reference) : '';
   const content = draft.description ?? draft.fullContent ?? draft.mediaDescription;
   const author = own.author ?? feed.author;
-  const updated = yield* firstDate(draft.updated, feed.language);
-  const published = yield* firstDate(draft.published, feed.language);
+  const updated = plainDate(draft.updated) ?? (yield* firstDate(draft.updated, feed.language));
+  const published = plainDate(draft.published) ?? (yield* firstDate(draft.published, feed.language));
   const time = updated.time ?? published.time;
   const warning = updated.warning ?? published.warning;
 

@@ -10,6 +10,8 @@ export interface ReadOptions {
   type?: FeedType;
   raw?: boolean;
   namespaces?: boolean;
+  /** Whether items get their `markup`. */
+  markup?: boolean;
   /** The limit on a gzip file's unpacked size. */
   maxBytes: number;
   signal?: AbortSignal;
@@ -51,7 +53,7 @@ export interface ReadItem {
   warning?: ReadWarning;
   /** Why the item cannot be read. `fields` then holds what could be saved, and an id that tells it from others. */
   unreadable?: string;
-  /** Absent in a JSON Feed. */
+  /** On request; absent in a JSON Feed. */
   markup?: ItemMarkup;
 }
 

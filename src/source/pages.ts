@@ -1,5 +1,6 @@
 import type { Feed } from '../config/feed.js';
 import { DEFAULT_MAX_BYTES } from '../config/http.js';
+import { IMPORTED_SCHEME } from '../dedupe/imported.js';
 import { type Sighting, sight } from '../dedupe/sighting.js';
 import { messageOf, RssSourceError } from '../errors.js';
 import type { Fetcher, FetchReply, FetchRequest } from '../fetch/types.js';
@@ -48,8 +49,7 @@ export class Pages {
   async read(reply: FetchReply, body: Buffer, previous?: Known, from?: ItemFeed): Promise<Page> {
     const { feed } = this;
     if (sliceSpent()) await nextSlice();
-    // The host's function may look at anything, the feed's title or the clock, so it sees every item every time.
-    const document = await this.#parse(reply, body, typeof feed.settings.dedupe === 'function' ? undefined : previous);
+    const document = await this.#parse(reply, body, previous);
     from ??= this.#describe(document);
     const sightings: Sighting[] = [];
     for (const item of document.items) {
@@ -73,9 +73,12 @@ export class Pages {
     // A redirect may carry a secret path along, or make up another.
     const baseUrl = disguised || servedUrl === url ? publicUrl : withoutSecrets(servedUrl);
     const maxBytes = http.maxBytes ?? DEFAULT_MAX_BYTES;
-    const options = { baseUrl, contentType, encoding, type, raw, namespaces, maxBytes, signal: this.#signal };
+    const markup = previous?.state.scheme === IMPORTED_SCHEME;
+    const options = { baseUrl, contentType, encoding, type, raw, namespaces, markup, maxBytes, signal: this.#signal };
+    // The host's function may look at anything, the feed's title or the clock, so it sees every item every time.
+    const memo = typeof settings.dedupe === 'function' ? undefined : previous?.memo;
     try {
-      return await readFeed(body, options, previous?.memo);
+      return await readFeed(body, options, memo);
     } catch (error) {
       const ours = error instanceof RssSourceError;
       throw new RssSourceError(ours ? error.code : 'parse', `Cannot read ${publicUrl}: ${redact(messageOf(error))}`, {

@@ -387,7 +387,8 @@ test('raw is the item as written', async () => {
 });
 
 test('markup is the item and what surrounds the items', async () => {
-  const { markup } = (await read(`<!-- a -->${rss(`${titled('a')}<ttl>1</ttl>${titled('é')}`)}\n`)).items[1];
+  const { markup } = (await read(`<!-- a -->${rss(`${titled('a')}<ttl>1</ttl>${titled('é')}`)}\n`, { markup: true }))
+    .items[1];
   expect([markup.item, markup.head]).toEqual([titled('é'), rss('<ttl>1</ttl>')]);
 });
 

@@ -28,14 +28,15 @@ export function readStandardDate(text: string): number | undefined {
   const time = timeOfDay(Number(hour), Number(minute), Number(second), fraction);
   const offset = sign ? offsetOf(sign, hours, minutes) : 0;
   if (day === undefined || time === undefined || offset === undefined) return undefined;
-  return day + time - offset * MINUTE_MS;
+  const moment = day + time - offset * MINUTE_MS;
+  return moment < BUDDHIST_YEARS_FROM ? moment : undefined;
 }
 
 /** Reads a date as publishers write them. Neither the machine's zone, nor its locale, nor its clock plays a part. */
 export function* readDate(written: string, language?: string): Steps<Reading> {
   const text = written.startsWith('<') ? outOfHtml(written) : written;
   const standard = readStandardDate(text);
-  if (standard !== undefined && standard < BUDDHIST_YEARS_FROM) return standard;
+  if (standard !== undefined) return standard;
   if (text.length > LONGEST_DATE) return 'unreadable';
   let reading: Reading = 'unreadable';
   for (const languages of languagesToTry(language)) {

@@ -2,7 +2,14 @@ import { joinAuthors } from '../item.js';
 import { absolute } from '../links.js';
 import type { Outline } from '../outline.js';
 import type { Element } from './element.js';
-import { authorsIn, Fields, prose, text } from './fields.js';
+import { authorsIn, Fields, names, prose, text } from './fields.js';
+
+const PERIOD = names('sy:updateperiod');
+const FREQUENCY = names('sy:updatefrequency');
+const TTL = names('ttl');
+const TITLES = names('title', 'atom:title', 'dc:title');
+const EDITORS = names('itunes:author', 'managingeditor');
+const LANGUAGES = names('language', 'dc:language');
 
 const MINUTE_MS = 60_000;
 const PERIOD_MINUTES = new Map([
@@ -19,9 +26,8 @@ function positive(element: Element): number | undefined {
 }
 
 function ttlMsOf(fields: Fields): number | undefined {
-  const period = fields.first(['sy:updateperiod'], (each) => PERIOD_MINUTES.get(each.text().toLowerCase()));
-  const minutes =
-    fields.first(['ttl'], positive) ?? (period && period / (fields.first(['sy:updatefrequency'], positive) ?? 1));
+  const period = fields.first(PERIOD, (each) => PERIOD_MINUTES.get(each.text().toLowerCase()));
+  const minutes = fields.first(TTL, positive) ?? (period && period / (fields.first(FREQUENCY, positive) ?? 1));
   return minutes && Math.round(minutes * MINUTE_MS);
 }
 
@@ -30,9 +36,9 @@ export function readChannel(channel: Element): Omit<Outline, 'type' | 'items'> {
   const fields = new Fields(channel.children);
   const older = fields.link('prev-archive') ?? fields.link('next');
   return {
-    title: fields.first(['title', 'atom:title', 'dc:title'], prose),
-    author: joinAuthors(authorsIn(fields)) ?? fields.first(['itunes:author', 'managingeditor'], text),
-    language: fields.first(['language', 'dc:language'], text) ?? channel.attribute('xml:lang'),
+    title: fields.first(TITLES, prose),
+    author: joinAuthors(authorsIn(fields)) ?? fields.first(EDITORS, text),
+    language: fields.first(LANGUAGES, text) ?? channel.attribute('xml:lang'),
     olderPage: older && absolute(older),
     ttlMs: ttlMsOf(fields),
   };

@@ -49,6 +49,7 @@ export class Element {
 
   /** An attribute that is not empty. */
   attribute(name: string): string | undefined {
+    if (this.node.attributesEnd <= this.node.attributesStart) return undefined;
     return this.attributes.get(name) || undefined;
   }
 

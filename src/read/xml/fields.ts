@@ -1,33 +1,43 @@
 import type { Reference } from '../links.js';
 import type { Element } from './element.js';
 
-const NONE: readonly Element[] = [];
+const NUMBERS = new Map<string, number>();
 
-/** The children of an item or a channel, by name. Where several names are given, the earlier is preferred. */
+/** Element names, the preferred first. They are numbered, since an item is asked for many more than it has. */
+export type Names = readonly number[];
+
+export function names(...list: string[]): Names {
+  return list.map((name) => {
+    if (!NUMBERS.has(name)) NUMBERS.set(name, NUMBERS.size);
+    return NUMBERS.get(name) as number;
+  });
+}
+
+/** The children of an item or a channel, by name. */
 export class Fields {
-  readonly #byName = new Map<string, Element[]>();
+  readonly #byName = new Array<Element[] | undefined>(NUMBERS.size);
 
   constructor(elements: readonly Element[]) {
     for (const element of elements) {
-      const named = this.#byName.get(element.name);
+      const number = NUMBERS.get(element.name);
+      if (number === undefined) continue;
+      const named = this.#byName[number];
       if (named) named.push(element);
-      else this.#byName.set(element.name, [element]);
+      else this.#byName[number] = [element];
     }
   }
 
-  has(name: string): boolean {
-    return this.#byName.has(name);
-  }
-
-  named(name: string): readonly Element[] {
-    return this.#byName.get(name) ?? NONE;
+  has(wanted: Names): boolean {
+    for (let at = 0; at < wanted.length; at++) if (this.#byName[wanted[at] as number]) return true;
+    return false;
   }
 
   /** The first value that is not empty. */
-  first<Value>(names: readonly string[], read: (element: Element) => Value | undefined): Value | undefined {
-    for (const name of names) {
-      for (const element of this.named(name)) {
-        const value = read(element);
+  first<Value>(wanted: Names, read: (element: Element) => Value | undefined): Value | undefined {
+    for (let at = 0; at < wanted.length; at++) {
+      const named = this.#byName[wanted[at] as number];
+      for (let index = 0; named && index < named.length; index++) {
+        const value = read(named[index] as Element);
         if (value) return value;
       }
     }
@@ -35,11 +45,12 @@ export class Fields {
   }
 
   /** Every value that is not empty. */
-  all<Value>(names: readonly string[], read: (element: Element) => Value | undefined): Value[] {
+  all<Value>(wanted: Names, read: (element: Element) => Value | undefined): Value[] {
     const values: Value[] = [];
-    for (const name of names) {
-      for (const element of this.named(name)) {
-        const value = read(element);
+    for (let at = 0; at < wanted.length; at++) {
+      const named = this.#byName[wanted[at] as number];
+      for (let index = 0; named && index < named.length; index++) {
+        const value = read(named[index] as Element);
         if (value) values.push(value);
       }
     }
@@ -49,22 +60,25 @@ export class Fields {
   /** An Atom link of this relation: one to a web page before one to anything else. */
   link(relation: string): Reference | undefined {
     const links = this.all(LINKS, (link) =>
-      relationOf(link) === relation && link.attribute('href') ? link : undefined,
+      link.attribute('href') && relationOf(link) === relation ? link : undefined,
     );
+    if (links.length === 0) return undefined;
     const link = links.find((each) => /html/i.test(each.attribute('type') ?? 'html')) ?? links[0];
     return link?.reference(link.attribute('href'));
   }
 }
 
-export const LINKS = ['link', 'atom:link'];
-export const AUTHORS = ['author', 'atom:author', 'dc:creator', 'dcterms:creator'];
+export const LINK_NAMES = ['link', 'atom:link'];
+export const LINKS = names(...LINK_NAMES);
+const AUTHORS = names('author', 'atom:author', 'dc:creator', 'dcterms:creator');
 
+const itself = (element: Element) => element;
 export const text = (element: Element): string => element.text();
 export const prose = (element: Element): string => element.prose();
 
 export function relationOf(link: Element): string {
-  const relation = link.attribute('rel')?.toLowerCase() ?? 'alternate';
-  return relation.replace(/^https?:\/\/www\.iana\.org\/assignments\/relation\//, '');
+  const relation = link.attribute('rel')?.toLowerCase();
+  return relation?.replace(/^https?:\/\/www\.iana\.org\/assignments\/relation\//, '') ?? 'alternate';
 }
 
 /** RDF may wrap a value in a description of it: `<dc:subject><rdf:Description><rdf:value>`. */
@@ -85,15 +99,21 @@ export function person(element: Element): string | undefined {
 }
 
 /** RDF lets one element hold a list of values: `<dc:creator><rdf:Seq><rdf:li>`. */
-export function listed(elements: Element[]): Element[] {
+function listed(elements: Element[]): Element[] {
   if (elements.every(({ node }) => node.children.length === 0)) return elements;
   return elements
     .flatMap((element) => element.children.find(({ name }) => /^rdf:(?:seq|bag|alt)$/.test(name))?.children ?? element)
     .map(unwrapped);
 }
 
-export function authorsIn(fields: Fields): string[] {
-  return listed(fields.all(AUTHORS, (element) => element))
-    .map(person)
-    .filter((name): name is string => Boolean(name));
+/** The values that are not empty, of elements that may each hold a list. */
+export function valuesIn(fields: Fields, wanted: Names, read: (element: Element) => string | undefined): string[] {
+  const values: string[] = [];
+  for (const element of listed(fields.all(wanted, itself))) {
+    const value = read(element);
+    if (value) values.push(value);
+  }
+  return values;
 }
+
+export const authorsIn = (fields: Fields): string[] => valuesIn(fields, AUTHORS, person);

@@ -34,6 +34,7 @@ export class Tags {
   end: number;
   selfClosing = false;
   readonly text: string;
+  #lowerCase = true;
   #searches: Map<string, { from: number; at: number }> | undefined;
 
   constructor(text: string, from = 0) {
@@ -60,7 +61,10 @@ export class Tags {
         if ((first | 0x20) !== initial && (first | 0x20) !== otherInitial && passes-- > 0) continue;
         if (!startsName(first)) continue;
         this.nameStart = end;
-        while (continuesName(text.charCodeAt(end))) end++;
+        this.#lowerCase = true;
+        for (let code = first; continuesName(code); code = text.charCodeAt(++end)) {
+          if ((code >= 0x41 && code <= 0x5a) || code > 0x7f) this.#lowerCase = false;
+        }
         this.nameEnd = this.end = end;
         return second === SLASH ? 'close' : 'open';
       }
@@ -91,14 +95,15 @@ export class Tags {
 
   /** The current tag's name in lower case, with its prefix. */
   name(): string {
-    return this.text.slice(this.nameStart, this.nameEnd).toLowerCase();
+    const name = this.text.slice(this.nameStart, this.nameEnd);
+    return this.#lowerCase ? name : name.toLowerCase();
   }
 
   is(name: string): boolean {
     return (
       this.nameEnd - this.nameStart === name.length &&
       (this.text.charCodeAt(this.nameStart) | 0x20) === initialOf(name) &&
-      this.name() === name
+      (this.#lowerCase ? this.text.startsWith(name, this.nameStart) : this.name() === name)
     );
   }
 

@@ -53,10 +53,16 @@ function rewrite(content: string, rules: Rewrite): string {
 
 const same = (text: string) => text;
 
+const isOneCdata = (content: string) =>
+  content.startsWith(CDATA_START) && content.indexOf(CDATA_END) === content.length - CDATA_END.length;
+
 /** An element's content, decoded once. HTML that the publisher did not escape stays in place. */
 export function textOf(markup: string, decode: Decode): string {
   const content = withUnixLineEnds(markup);
-  const text = content.includes('<') ? rewrite(content, { text: decode, cdata: same, tag: same }) : decode(content);
+  let text: string;
+  if (!content.includes('<')) text = decode(content);
+  else if (isOneCdata(content)) text = content.slice(CDATA_START.length, -CDATA_END.length);
+  else text = rewrite(content, { text: decode, cdata: same, tag: same });
   return withoutControls(text).trim();
 }
 
