@@ -19,6 +19,8 @@ const DEFAULT_GRACE_MS = 60_000;
 /** No version of a feed's state begins like this, so the source fails that feed and leaves its records alone. */
 const DAMAGED = '!damaged in the offsets topic';
 
+const moved = () => new RssSourceError('store', 'Nothing was committed, as some of the feeds went to another process');
+
 /** One process's part in a source whose state is in Kafka: what it owns, and its loads and commits. */
 export class Task {
   readonly #inTurn = pLimit(1);
@@ -28,6 +30,8 @@ export class Task {
   readonly #topics: DataTopics;
   /** What the source was last told that it owns; nothing until the task has started. */
   #announced?: number[];
+  /** Partitions that were lost, and of which nothing has been loaded since they came back. */
+  readonly #outdated = new Set<number>();
   #feedList: FeedList;
   #watching?: Promise<void>;
 
@@ -80,13 +84,23 @@ export class Task {
     return this.storage.offsets.partitionOf(key);
   }
 
-  load(keys: readonly string[], signal: AbortSignal): Promise<ReadonlyMap<string, string>> {
-    return this.#settle(signal).then(() => this.storage.states.load(keys, () => DAMAGED, signal));
+  async load(keys: readonly string[], signal: AbortSignal): Promise<ReadonlyMap<string, string>> {
+    const { states } = this.storage;
+    for (const partition of await states.partitionsOf(keys)) {
+      if (this.#announced?.includes(partition)) this.#outdated.delete(partition);
+    }
+    await this.#settle(signal);
+    return states.load(keys, () => DAMAGED, signal);
   }
 
   async commit(records: readonly WireRecord[], changes: ReadonlyMap<string, string | null>, signal: AbortSignal) {
     const tenures = new Map(this.#group?.tenures);
     const partitions = await this.storage.states.partitionsOf(changes.keys());
+    // A write to the host's own sink comes before this call, and can outlast a partition's going and coming back.
+    if (this.#outdated.size > 0) {
+      for (const [key, state] of changes)
+        if (state !== null && this.#outdated.has(this.partitionOf(key))) throw moved();
+    }
     const work = { records, changes, signal, check: () => this.#checkOwned(partitions, tenures) };
     return this.#inTurn(async (): Promise<Refusal | undefined> => {
       try {
@@ -123,7 +137,7 @@ export class Task {
     if (!group.lost && partitions.every((at) => tenures.has(at) && tenures.get(at) === group.tenures.get(at))) return;
     // The callback that reports a loss may be some way behind, and the source has to know before it sees this error.
     if (group.lost) this.#announce([]);
-    throw new RssSourceError('store', 'Nothing was committed, as some of the feeds now belong to another process');
+    throw moved();
   }
 
   /** Fences whoever could still write our feeds, an earlier producer of our own included. */
@@ -144,7 +158,9 @@ export class Task {
     const before = this.#announced;
     if (before?.join() === partitions.join()) return;
     this.#announced = partitions;
-    this.storage.states.forget(before?.filter((partition) => !partitions.includes(partition)) ?? []);
+    const lost = before?.filter((partition) => !partitions.includes(partition)) ?? [];
+    for (const partition of lost) this.#outdated.add(partition);
+    this.storage.states.forget(lost);
     this.options.listener.assigned(partitions);
   }
 
