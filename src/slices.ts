@@ -2,7 +2,7 @@
 //   if (sliceSpent()) await nextSlice();
 // The budget is per turn of the loop and shared by all feeds, since many small polls stall it as one large one does.
 
-const SLICE_MS = 4;
+const SLICE_MS = 2;
 
 const waiting: (() => void)[] = [];
 let sliceStart: number | undefined;

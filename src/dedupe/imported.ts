@@ -1,6 +1,7 @@
 import type { ReadItem } from '../read/types.js';
+import { runAtOnce, type Steps } from '../steps.js';
 import { connectIdentities } from './connect-identity.js';
-import { digest, markOf } from './fingerprint.js';
+import { digest, type Mark, markOf } from './fingerprint.js';
 import { type Recalled, recall, remember, UNKNOWN } from './memory.js';
 import { encodeState } from './state.js';
 
@@ -14,13 +15,17 @@ function importedMark(identity: string) {
 
 /** The state of a feed whose items with these `title|link|id|content|author` strings were sent by Kafka Connect. */
 export function importedState(sentItems: readonly string[]): string {
-  const memory = remember(Buffer.alloc(0), sentItems.map(importedMark), [], 0);
+  const memory = runAtOnce(remember(Buffer.alloc(0), sentItems.map(importedMark), [], 0));
   return encodeState({ memory: memory.toString('base64'), scheme: IMPORTED_SCHEME });
 }
 
-export function recallImported(memory: Buffer, items: readonly (ReadItem | undefined)[]): Recalled[] {
-  const marks = items.map((item) => (item ? connectIdentities(item).map(importedMark) : []));
-  const found = recall(memory, marks.flat());
+export function* recallImported(memory: Buffer, items: readonly (ReadItem | undefined)[]): Steps<Recalled[]> {
+  const marks: Mark[][] = [];
+  for (const item of items) {
+    marks.push(item ? connectIdentities(item).map(importedMark) : []);
+    yield;
+  }
+  const found = yield* recall(memory, marks.flat());
   let next = 0;
   return marks.map(({ length }) => {
     next += length;

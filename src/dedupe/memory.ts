@@ -1,3 +1,4 @@
+import { eachIndex, type Steps } from '../steps.js';
 import { DigestIndex } from './digest-index.js';
 import type { Mark } from './fingerprint.js';
 
@@ -23,25 +24,27 @@ const ANSWERS = [false, true].map((fingerprint) => [false, true].map((id) => ({ 
 export const UNKNOWN: Recalled = { fingerprint: false, id: false };
 
 /** Looks up each mark. With `leftBy`, only items that had left the feed by then count. */
-export function recall(memory: Buffer, marks: readonly Mark[], leftBy?: number): Recalled[] {
+export function* recall(memory: Buffer, marks: readonly Mark[], leftBy?: number): Steps<Recalled[]> {
   const prints = new DigestIndex(marks.length);
   const ids = new DigestIndex(marks.length);
-  for (const mark of marks) {
-    prints.add(mark.print0, mark.print1);
-    ids.add(mark.id0, mark.id1);
-  }
+  const printOf: number[] = [];
+  const idOf: number[] = [];
+  yield* eachIndex(marks.length, (index) => {
+    const mark = marks[index] as Mark;
+    printOf.push(prints.add(mark.print0, mark.print1) + 1);
+    idOf.push(ids.add(mark.id0, mark.id1) + 1);
+  });
+  // The first place takes the entries that match no mark.
   const printFound = new Array<number>(prints.size + 1).fill(0);
   const idFound = new Array<number>(ids.size + 1).fill(0);
   const view = viewOf(memory);
-  for (let at = 0; at < memory.length; at += ENTRY_BYTES) {
-    if (leftBy !== undefined && (leftAt(view, at) || Infinity) > leftBy) continue;
+  yield* eachIndex(memory.length / ENTRY_BYTES, (index) => {
+    const at = index * ENTRY_BYTES;
+    if (leftBy !== undefined && (leftAt(view, at) || Infinity) > leftBy) return;
     printFound[prints.find(view.getInt32(at), view.getInt32(at + 4)) + 1] = 1;
     idFound[ids.find(view.getInt32(at + 8), view.getInt32(at + 12)) + 1] = 1;
-  }
-  return marks.map((mark) => {
-    const byId = ANSWERS[printFound[prints.find(mark.print0, mark.print1) + 1] ?? 0];
-    return byId?.[idFound[ids.find(mark.id0, mark.id1) + 1] ?? 0] ?? UNKNOWN;
   });
+  return printOf.map((print, index) => ANSWERS[printFound[print] ?? 0]?.[idFound[idOf[index] ?? 0] ?? 0] ?? UNKNOWN);
 }
 
 /** How many remembered items were in the feed when it was last read. */
@@ -56,39 +59,42 @@ export function presentCount(memory: Buffer): number {
  * The memory after a non-empty document was read: `present` are its items, `passed` those of its older pages. Returns
  * the same buffer if nothing came or went, whatever the order.
  */
-export function remember(memory: Buffer, present: readonly Mark[], passed: readonly Mark[], now: number): Buffer {
+export function* remember(
+  memory: Buffer,
+  present: readonly Mark[],
+  passed: readonly Mark[],
+  now: number,
+): Steps<Buffer> {
   const prints = new DigestIndex(present.length + passed.length);
   const next = Buffer.allocUnsafe(memory.length + (present.length + passed.length) * ENTRY_BYTES);
   const view = viewOf(next);
   let end = 0;
-  const put = (marks: readonly Mark[], time: number) => {
-    for (const mark of marks) {
-      if (!prints.addNew(mark.print0, mark.print1)) continue;
-      view.setInt32(end, mark.print0);
-      view.setInt32(end + 4, mark.print1);
-      view.setInt32(end + 8, mark.id0);
-      view.setInt32(end + 12, mark.id1);
-      setLeftAt(view, end, time);
-      end += ENTRY_BYTES;
-    }
-  };
-  put(present, 0);
-  // A moment later than the items that leave now, so that `recall` with `leftBy` can tell the two apart.
-  put(passed, now + 1);
+  yield* eachIndex(present.length + passed.length, (index) => {
+    const mark = (index < present.length ? present[index] : passed[index - present.length]) as Mark;
+    if (!prints.addNew(mark.print0, mark.print1)) return;
+    view.setInt32(end, mark.print0);
+    view.setInt32(end + 4, mark.print1);
+    view.setInt32(end + 8, mark.id0);
+    view.setInt32(end + 12, mark.id1);
+    // A moment later than the items that leave now, so that `recall` with `leftBy` can tell the two apart.
+    setLeftAt(view, end, index < present.length ? 0 : now + 1);
+    end += ENTRY_BYTES;
+  });
 
   const old = viewOf(memory);
   let changed = passed.length > 0;
   let run = 0;
-  for (let at = 0; at < memory.length; at += ENTRY_BYTES) {
+  yield* eachIndex(memory.length / ENTRY_BYTES, (index) => {
+    const at = index * ENTRY_BYTES;
     const wasPresent = leftAt(old, at) === 0;
     const seen = prints.find(old.getInt32(at), old.getInt32(at + 4)) >= 0;
     changed ||= seen !== wasPresent;
-    if (!seen && !wasPresent) continue;
+    if (!seen && !wasPresent) return;
     const through = seen ? at : at + ENTRY_BYTES;
     if (through > run) end += memory.copy(next, end, run, through);
     if (!seen) setLeftAt(view, end - ENTRY_BYTES, now);
     run = at + ENTRY_BYTES;
-  }
+  });
   end += memory.copy(next, end, run);
   return changed || end !== memory.length ? next.subarray(0, end) : memory;
 }

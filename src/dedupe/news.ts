@@ -1,4 +1,5 @@
 import type { FeedSettings } from '../config/feed.js';
+import { eachIndex, type Steps } from '../steps.js';
 import { DigestIndex } from './digest-index.js';
 import type { Mark } from './fingerprint.js';
 import { IMPORTED_SCHEME, recallImported } from './imported.js';
@@ -30,7 +31,10 @@ export interface Reading {
 const marksOf = (sightings: readonly Sighting[]) => sightings.map(({ mark }) => mark);
 
 /** What the state knows of each item. */
-export function recallAll({ state, memory }: Pick<Reading, 'state' | 'memory'>, all: readonly Sighting[]): Recalled[] {
+export function recallAll(
+  { state, memory }: Pick<Reading, 'state' | 'memory'>,
+  all: readonly Sighting[],
+): Steps<Recalled[]> {
   if (state.scheme !== IMPORTED_SCHEME) return recall(memory, marksOf(all));
   return recallImported(
     memory,
@@ -52,52 +56,71 @@ function wantedAtStart({ time }: Mark, { startFrom }: FeedSettings): boolean {
 }
 
 /** The items that are not remembered, in the order of delivery. `recalled` covers `present`, then `passed`. */
-export function findNews(reading: Reading, recalled: readonly Recalled[]): News[] {
+export function* findNews(reading: Reading, recalled: readonly Recalled[]): Steps<News[]> {
   const { state, scheme, settings, present, passed } = reading;
   // Fingerprints made another way cannot be compared, so for that one poll ids decide.
   const byId = scheme === 'id' || scheme !== state.scheme;
+  const all = passed.length > 0 ? present.concat(passed) : present;
   const unsent: News[] = [];
-  (passed.length > 0 ? present.concat(passed) : present).forEach(({ mark, candidate }, index) => {
+  yield* eachIndex(all.length, (index) => {
+    const { mark, candidate } = all[index] as Sighting;
     const known = recalled[index];
     if (!candidate || known?.fingerprint || (byId && known?.id)) return;
     if (state.scheme === undefined && !wantedAtStart(mark, settings)) return;
     unsent.push({ mark, candidate, change: known?.id ? 'updated' : 'new' });
   });
   if (unsent.length < 2) return unsent;
+
   const prints = new DigestIndex(unsent.length);
-  const ids = new DigestIndex(unsent.length);
-  const news = oldestFirst(unsent.filter(({ mark }) => prints.addNew(mark.print0, mark.print1)));
-  for (const entry of news) {
+  const distinct: News[] = [];
+  yield* eachIndex(unsent.length, (index) => {
+    const entry = unsent[index] as News;
+    if (prints.addNew(entry.mark.print0, entry.mark.print1)) distinct.push(entry);
+  });
+  yield;
+  const news = oldestFirst(distinct);
+  const ids = new DigestIndex(news.length);
+  yield* eachIndex(news.length, (index) => {
+    const entry = news[index] as News;
     if (!ids.addNew(entry.mark.id0, entry.mark.id1)) entry.change = 'updated';
-  }
+  });
   return news;
 }
 
-function without(unsent: readonly News[], marks: Mark[]): Mark[] {
-  if (unsent.length === 0) return marks;
+function* withoutUnsent(marks: Mark[], unsent: readonly News[]): Steps<Mark[]> {
+  if (unsent.length === 0 || marks.length === 0) return marks;
   const pending = new DigestIndex(unsent.length);
-  for (const { mark } of unsent) pending.add(mark.print0, mark.print1);
-  return marks.filter((mark) => pending.find(mark.print0, mark.print1) < 0);
+  const settled: Mark[] = [];
+  yield* eachIndex(unsent.length, (index) => {
+    const { mark } = unsent[index] as News;
+    pending.add(mark.print0, mark.print1);
+  });
+  yield* eachIndex(marks.length, (index) => {
+    const mark = marks[index] as Mark;
+    if (pending.find(mark.print0, mark.print1) < 0) settled.push(mark);
+  });
+  return settled;
 }
 
 /**
  * The state once all but `unsent` is delivered; the same object if the reading changes nothing. With `keepAll` nothing
  * is forgotten, for a feed whose older pages will be walked again.
  */
-export function stateAfter(reading: Reading, unsent: readonly News[], keepAll: boolean): FeedState {
+export function* stateAfter(reading: Reading, unsent: readonly News[], keepAll: boolean): Steps<FeedState> {
   const { state, memory, scheme, settings, now } = reading;
   if (reading.present.length + reading.passed.length === 0) return state.scheme ? state : { ...state, scheme };
 
-  const present = without(unsent, marksOf(reading.present));
-  const passed = without(unsent, marksOf(reading.passed));
+  const present = yield* withoutUnsent(marksOf(reading.present), unsent);
+  const passed = yield* withoutUnsent(marksOf(reading.passed), unsent);
 
-  let next = remember(state.scheme === IMPORTED_SCHEME ? Buffer.alloc(0) : memory, present, passed, now);
+  let next = yield* remember(state.scheme === IMPORTED_SCHEME ? Buffer.alloc(0) : memory, present, passed, now);
   // By its present length, a feed that flips between a long copy and a short one would forget the long one each time.
   const longest = Math.max(state.longest ?? 0, presentCount(next));
   const most = settings.maxRemembered ?? Math.max(2000, 5 * longest);
   if (!keepAll && unsent.length === 0) next = forget(next, now, settings.retentionMs, most);
   if (next === memory && scheme === state.scheme) return state;
 
+  yield;
   let newest = state.newest;
   for (const { time } of present.concat(passed)) {
     if (time !== undefined && time <= now && (newest === undefined || time > newest)) newest = time;

@@ -22,7 +22,7 @@ export interface Delivery {
   promoted?: Record<string, string>;
   signal: AbortSignal;
   /** The feed's state once all but `unsent` is delivered. `wrote` tells whether the commit has a record of an item. */
-  stateAfter(unsent: readonly News[], wrote: boolean): FeedState;
+  stateAfter(unsent: readonly News[], wrote: boolean): Promise<FeedState>;
   /** Tells why a parcel is being tried again, and with no error that it has gone through. */
   retrying(error?: RssSourceError): void;
   committed(state: FeedState, stored: string, items: readonly Packed[]): Promise<void> | void;
@@ -54,8 +54,7 @@ export class Courier {
     do {
       const items = await this.#pack(unsent, delivery);
       unsent = unsent.slice(items.length);
-      if (sliceSpent()) await nextSlice();
-      const state = delivery.stateAfter(
+      const state = await delivery.stateAfter(
         unsent,
         items.some(({ skipped }) => !skipped),
       );

@@ -2,7 +2,7 @@ import { isAscii, isUtf8 } from 'node:buffer';
 import { labelToName, TextDecoder } from '@exodus/bytes/encoding.js';
 import { getEncoding } from 'encoding-sniffer';
 import { RssSourceError } from '../errors.js';
-import type { Steps } from './steps.js';
+import type { Steps } from '../steps.js';
 import type { ReadOptions, ReadWarning } from './types.js';
 
 const UTF8 = 'UTF-8';

@@ -1,4 +1,5 @@
 import { messageOf, RssSourceError } from '../errors.js';
+import { runInSlices, type Steps } from '../steps.js';
 import { diagnose } from './diagnose.js';
 import { toUtf8 } from './encoding.js';
 import { isGzip, unpack } from './gzip.js';
@@ -8,7 +9,6 @@ import { LIMITS, pastLimit } from './limits.js';
 import { type Hash, hashContext, hashSpan, positionsIn, viewOf } from './memo.js';
 import type { ItemContext, ItemSpan, Outline } from './outline.js';
 import { partOf, type Source, sourceOf } from './source.js';
-import { runInSlices, type Steps } from './steps.js';
 import type { ReadDocument, ReadFeed, ReadItem, ReadMemo, ReadOptions } from './types.js';
 import { outlineXml } from './xml/document.js';
 import { findRoot } from './xml/prolog.js';

@@ -1,3 +1,4 @@
+import { NO_MARKS } from '../dedupe/packed-marks.js';
 import { decodeState, encodeState, NO_STATE, stateAt } from '../dedupe/state.js';
 import type { Outbox } from '../deliver/outbox.js';
 import { RssSourceError } from '../errors.js';
@@ -21,7 +22,7 @@ export function adopt(tracked: Tracked, stored: string | undefined, rests: Rests
   tracked.lastItemAt = state.lastItemAt;
   tracked.gone = state.goneAt !== undefined && !tracked.revived;
   if (tracked.gone) tracked.lastError ??= errorStatus(goneError(tracked), state.goneAt);
-  tracked.known = { stored, state, unsaved: false, memo: undefined, marks: [], ttlMs: 0 };
+  tracked.known = { stored, state, unsaved: false, memo: undefined, marks: NO_MARKS, ttlMs: 0 };
 }
 
 /** Saves the validators that changed on quiet polls, as far as time allows. */

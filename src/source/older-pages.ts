@@ -4,6 +4,7 @@ import { missedOn } from '../dedupe/overlap.js';
 import type { Sighting } from '../dedupe/sighting.js';
 import type { Backlog } from '../dedupe/state.js';
 import { RssSourceError } from '../errors.js';
+import { runInSlices } from '../steps.js';
 import type { Page, Pages } from './pages.js';
 
 /** How far the older pages were followed. With neither `gap` nor `failure`, nothing is missing. */
@@ -80,7 +81,8 @@ export async function walkOlderPages(first: Page, pages: Pages, memory: Buffer, 
     if (guessing && page.sightings.length === 0) return ended('its older pages end before a known item');
     if (guessing && unseen.length === 0) return { passed, gap: 'the server ignores the paged parameter' };
     const marks = unseen.map(({ mark }) => mark);
-    const { missed, reached } = missedOn(unseen, recall(memory, marks, backlog.since), horizon);
+    const recalled = await runInSlices(recall(memory, marks, backlog.since));
+    const { missed, reached } = missedOn(unseen, recalled, horizon);
     for (const sighting of unseen) seen.add(printOf(sighting));
     for (const sighting of missed) passed.push(sighting);
     if (reached) return { passed };

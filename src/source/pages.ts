@@ -1,6 +1,7 @@
 import type { Feed } from '../config/feed.js';
 import { DEFAULT_MAX_BYTES } from '../config/http.js';
 import { IMPORTED_SCHEME } from '../dedupe/imported.js';
+import { markAt } from '../dedupe/packed-marks.js';
 import { type Sighting, sight } from '../dedupe/sighting.js';
 import { messageOf, RssSourceError } from '../errors.js';
 import type { Fetcher, FetchReply, FetchRequest } from '../fetch/types.js';
@@ -54,8 +55,7 @@ export class Pages {
     const sightings: Sighting[] = [];
     for (const item of document.items) {
       if (typeof item === 'number') {
-        const mark = previous?.marks[item];
-        if (mark) sightings.push({ mark });
+        if (previous) sightings.push({ mark: markAt(previous.marks, item), candidate: undefined });
         continue;
       }
       if (sliceSpent()) {

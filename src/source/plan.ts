@@ -5,7 +5,7 @@ import { joinsOn } from '../dedupe/overlap.js';
 import { schemeOf } from '../dedupe/sighting.js';
 import type { Backlog, FeedState } from '../dedupe/state.js';
 import type { RssSourceError } from '../errors.js';
-import { nextSlice, sliceSpent } from '../slices.js';
+import { runInSlices } from '../steps.js';
 import { type Walk, walkOlderPages } from './older-pages.js';
 import type { Page, Pages } from './pages.js';
 
@@ -18,7 +18,7 @@ const BACKLOG_MS = 24 * 3_600_000;
 export interface Plan {
   news: readonly News[];
   /** The state once all but `unsent` is delivered; the old object if nothing changes but the validators. */
-  stateAfter(unsent: readonly News[]): FeedState;
+  stateAfter(unsent: readonly News[]): Promise<FeedState> | FeedState;
   gap?: string;
   /** The failure of an older page that will be tried again. */
   failure?: RssSourceError;
@@ -33,7 +33,7 @@ export async function planFor(page: Page, pages: Pages, state: FeedState): Promi
   const memory = Buffer.from(state.memory, 'base64');
   const now = Date.now();
   const reading: Reading = { state, memory, scheme: schemeOf(pages.feed), settings, now, present, passed: [] };
-  let recalled = recallAll(reading, present);
+  let recalled = await runInSlices(recallAll(reading, present));
 
   const marks = present.map(({ mark }) => mark);
   const joins =
@@ -58,22 +58,21 @@ export async function planFor(page: Page, pages: Pages, state: FeedState): Promi
     if (walk.failure && now - (backlog.since ?? now) > BACKLOG_MS) {
       walk = { passed: walk.passed, gap: `an older page has failed for a day: ${walk.failure.message}` };
     }
-    const sent = recallAll(reading, walk.passed);
+    const sent = await runInSlices(recallAll(reading, walk.passed));
     // While a backlog is open its pages are walked again and again; what they gave before changes nothing.
     reading.passed = walk.passed.filter((_, index) => !sent[index]?.fingerprint);
     recalled = recalled.concat(sent.filter(({ fingerprint }) => !fingerprint));
   }
 
-  if (sliceSpent()) await nextSlice();
   const failure = walk?.failure;
   return {
-    news: findNews(reading, recalled),
+    news: await runInSlices(findNews(reading, recalled)),
     gap: walk?.gap,
     failure,
-    stateAfter(unsent) {
+    async stateAfter(unsent) {
       // A delivery in several commits may be cut short, and must then find its way back through the pages.
       const open = failure || unsent.length > 0 ? backlog : undefined;
-      const next = stateAfter(reading, unsent, open !== undefined);
+      const next = await runInSlices(stateAfter(reading, unsent, open !== undefined));
       return next.backlog === open ? next : { ...next, backlog: open };
     },
   };

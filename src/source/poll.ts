@@ -1,6 +1,6 @@
-import type { FeedState } from '../dedupe/state.js';
+import { packMarks } from '../dedupe/packed-marks.js';
 import type { BackPressure } from '../deliver/back-pressure.js';
-import type { Courier } from '../deliver/courier.js';
+import type { Courier, Delivery } from '../deliver/courier.js';
 import type { Outbox } from '../deliver/outbox.js';
 import { asSourceError, type RssSourceError } from '../errors.js';
 import type { Fetcher, FetchReply } from '../fetch/types.js';
@@ -28,6 +28,8 @@ export interface Pipeline {
 
 /** What is left to do once the feed's place among the fetches is given up. */
 type Visit = { page: Page; plan: Plan; release(): void } | { failure: RssSourceError } | 'not-modified' | 'held';
+
+const retryAtOf = (failure?: RssSourceError) => (failure?.retryAfterMs ? Date.now() + failure.retryAfterMs : undefined);
 
 export function statsOf({ feed }: Tracked): PollStats {
   return { feed: feed.key, bytes: 0, fetchMs: 0, lagMs: 0, consecutiveFailures: 0 };
@@ -108,7 +110,8 @@ export class Poll {
 
   /** Runs before the host's next fetch can begin. */
   #hold(failure: RssSourceError | undefined): void {
-    if (failure?.retryAfterMs) this.#pipeline.rests.grant(this.#tracked.feed.host, Date.now() + failure.retryAfterMs);
+    const retryAt = retryAtOf(failure);
+    if (retryAt) this.#pipeline.rests.grant(this.#tracked.feed.host, retryAt);
   }
 
   /** `Retry-After` and 410 outlive a restart; other failures change nothing. */
@@ -118,8 +121,10 @@ export class Poll {
     const gone = failure.status === 410;
     if (gone || failure.retryAfterMs) {
       // Validators go with a 410, or the feed's return could be a 304 that leaves the state retired.
-      const change = gone ? { goneAt: Date.now(), etag: undefined, lastModified: undefined } : this.#retryAt(failure);
-      await this.#deliver(known, { news: [], stateAfter: () => ({ ...known.state, ...change }) });
+      const change = gone
+        ? { goneAt: Date.now(), etag: undefined, lastModified: undefined }
+        : { retryAt: retryAtOf(failure) };
+      await this.#deliver(known, [], undefined, async () => ({ ...known.state, ...change }));
     }
     if (!gone) throw failure;
     tracked.gone = true;
@@ -129,10 +134,6 @@ export class Poll {
     throw error;
   }
 
-  #retryAt(failure: RssSourceError | undefined): Pick<FeedState, 'retryAt'> {
-    return { retryAt: failure?.retryAfterMs ? Date.now() + failure.retryAfterMs : undefined };
-  }
-
   async #settle(known: Known, { page, plan, release }: Extract<Visit, { page: Page }>): Promise<void> {
     const { feed } = this.#tracked;
     const { reporter } = this.#pipeline;
@@ -140,15 +141,16 @@ export class Poll {
     try {
       const { etag, lastModified } = heldBack ? known.state : page.reply.validators;
       const quiet = news.length === 0 && !failure?.retryAfterMs && known.state.goneAt === undefined;
-      if (!quiet || plan.stateAfter(news) !== known.state) {
-        const common = { goneAt: undefined, ...this.#retryAt(failure) };
-        // Until the last commit there are no validators: after a crash, a 304 would hide what is still unsent.
-        const stateAfter: Plan['stateAfter'] = (unsent) => ({
-          ...plan.stateAfter(unsent),
-          ...common,
-          ...(unsent.length > 0 ? { etag: undefined, lastModified: undefined } : { etag, lastModified }),
-        });
-        await this.#deliver(known, { news, stateAfter }, page.reply.promoted);
+      if (!quiet || (await plan.stateAfter(news)) !== known.state) {
+        await this.#deliver(known, news, page.reply.promoted, async (unsent, wrote) => ({
+          ...(await plan.stateAfter(unsent)),
+          goneAt: undefined,
+          retryAt: retryAtOf(failure),
+          lastItemAt: wrote ? Date.now() : known.state.lastItemAt,
+          // Until the last commit there are no validators: after a crash, a 304 would hide what is still unsent.
+          etag: unsent.length > 0 ? undefined : etag,
+          lastModified: unsent.length > 0 ? undefined : lastModified,
+        }));
       } else if (etag !== known.state.etag || lastModified !== known.state.lastModified) {
         known.state = { ...known.state, etag, lastModified };
         known.unsaved = true;
@@ -158,7 +160,7 @@ export class Poll {
     }
     if (heldBack) throw failure;
     known.memo = page.document.memo;
-    known.marks = page.sightings.map(({ mark }) => mark);
+    known.marks = packMarks(page.sightings);
     known.ttlMs = page.document.ttlMs ?? 0;
     if (this.#emitted > 0) {
       reporter.ambiguities(feed, news);
@@ -168,7 +170,12 @@ export class Poll {
     if (failure) reporter.backlog(failure);
   }
 
-  async #deliver(known: Known, plan: Pick<Plan, 'news' | 'stateAfter'>, promoted?: Record<string, string>) {
+  async #deliver(
+    known: Known,
+    news: Delivery['news'],
+    promoted: Delivery['promoted'],
+    stateAfter: Delivery['stateAfter'],
+  ) {
     const tracked = this.#tracked;
     this.#delivering = true;
     known.unsaved = false;
@@ -176,13 +183,10 @@ export class Poll {
       feed: tracked.feed,
       key: tracked.key,
       stored: known.stored,
-      news: plan.news,
+      news,
       promoted,
       signal: this.#signal,
-      stateAfter: (unsent, wrote) => ({
-        ...plan.stateAfter(unsent),
-        lastItemAt: wrote ? Date.now() : known.state.lastItemAt,
-      }),
+      stateAfter,
       retrying: (error) => {
         tracked.deliveryError = error ? errorStatus(error) : null;
         this.#pipeline.health.feedChanged(tracked);

@@ -1,3 +1,4 @@
+import { timesIn } from '../dedupe/packed-marks.js';
 import { DueQueue } from '../schedule/due-queue.js';
 import { firstPollAt, nextPollAt, retryPollAt, spread } from '../schedule/next-poll.js';
 import type { Rests } from '../schedule/rests.js';
@@ -43,7 +44,7 @@ export class Timetable {
     if (status === 'failed') return retryPollAt(timing, now, tracked.failures, Math.random());
     tracked.rank = undefined;
     return nextPollAt(timing, now, rank === undefined ? 1 : spread(rank, this.#entered), () => ({
-      times: known?.marks.map(({ time }) => time) ?? [],
+      times: known ? timesIn(known.marks) : [],
       lastItemAt,
       restMs: Math.max(maxAgeMs, known?.ttlMs ?? 0),
     }));

@@ -1,5 +1,5 @@
 import type { Feed } from '../config/feed.js';
-import type { Mark } from '../dedupe/fingerprint.js';
+import type { PackedMarks } from '../dedupe/packed-marks.js';
 import type { FeedState } from '../dedupe/state.js';
 import type { RssSourceError } from '../errors.js';
 import type { ReadMemo } from '../read/types.js';
@@ -16,7 +16,7 @@ export interface Known {
   unsaved: boolean;
   /** Every item of the memo's document is remembered in `state`. */
   memo: ReadMemo | undefined;
-  marks: readonly Mark[];
+  marks: PackedMarks;
   /** The document's `ttl`. */
   ttlMs: number;
 }

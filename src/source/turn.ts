@@ -18,6 +18,10 @@ export function failed({ feed }: Tracked, error: RssSourceError, undelivered: bo
 
 const CALLED_OFF = new RssSourceError('stopped', 'Called off, since the feed was paused, removed or handed over');
 
+/** Controllers that were never aborted: making a signal is dear next to a 304. */
+const spare: AbortController[] = [];
+const MOST_SPARE = 256;
+
 /** A feed's exclusive spell: a poll, a load or a deletion. Light while it waits, as every feed may be waiting. */
 export class Turn {
   readonly tracked: Tracked;
@@ -38,7 +42,7 @@ export class Turn {
   }
 
   get signal(): AbortSignal {
-    this.#controller ??= new AbortController();
+    this.#controller ??= spare.pop() ?? new AbortController();
     if (this.aborted) this.#controller.abort(CALLED_OFF);
     return this.#controller.signal;
   }
@@ -68,6 +72,7 @@ export class Turn {
   end(outcome: Outcome): void {
     const follower = this.#follower;
     this.#follower = undefined;
+    if (this.#controller && !this.aborted && spare.length < MOST_SPARE) spare.push(this.#controller);
     this.#controller = undefined;
     this.waiting = false;
     this.release();

@@ -1,10 +1,10 @@
+import type { Steps } from '../../steps.js';
 import { joinAuthors } from '../item.js';
 import { absolute } from '../links.js';
 import { hashContext } from '../memo.js';
 import type { ItemContext, Outline } from '../outline.js';
 import { notAFeed, quote } from '../refusals.js';
 import { type Source, stringAt } from '../source.js';
-import type { Steps } from '../steps.js';
 import type { ReadOptions } from '../types.js';
 import { draftOf, namesOf, readMembers } from './item.js';
 import { invalidJson, type JsonObject, scanObject } from './scanner.js';

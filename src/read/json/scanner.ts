@@ -1,8 +1,8 @@
 import { RssSourceError } from '../../errors.js';
+import type { Steps } from '../../steps.js';
 import { LIMITS, pastLimit } from '../limits.js';
 import { cutOff } from '../refusals.js';
 import type { Span } from '../source.js';
-import type { Steps } from '../steps.js';
 
 export interface JsonObject {
   /** The values by lower-case key. */

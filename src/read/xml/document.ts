@@ -1,8 +1,8 @@
+import type { Steps } from '../../steps.js';
 import { markupIn } from '../markup.js';
 import { type Hash, hashContext } from '../memo.js';
 import type { ItemContext, Outline } from '../outline.js';
 import type { Source } from '../source.js';
-import type { Steps } from '../steps.js';
 import type { ReadOptions } from '../types.js';
 import { readChannel } from './channel.js';
 import type { Dialect, Element } from './element.js';

@@ -1,6 +1,6 @@
+import type { Steps } from '../../steps.js';
 import { LIMITS, pastLimit } from '../limits.js';
 import { type Source, stringAt } from '../source.js';
-import type { Steps } from '../steps.js';
 
 /** The replacement text of each entity that a DOCTYPE declares, with other such entities already expanded. */
 export type Entities = ReadonlyMap<string, string>;

@@ -1,6 +1,6 @@
+import type { Steps } from '../../steps.js';
 import { LIMITS, pastLimit } from '../limits.js';
 import { cutOff } from '../refusals.js';
-import type { Steps } from '../steps.js';
 import { endsItsField, isMentioned, LateEnds, wordsFollow } from './damage.js';
 import { endsWithRoot, type Root } from './prolog.js';
 import { CDATA_START, initialOf, Tags, type Token } from './tags.js';

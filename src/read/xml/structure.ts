@@ -1,6 +1,6 @@
+import type { Steps } from '../../steps.js';
 import { LIMITS, pastLimit } from '../limits.js';
 import type { Source, Span } from '../source.js';
-import type { Steps } from '../steps.js';
 import { type Dialect, Element } from './element.js';
 import type { Root } from './prolog.js';
 import { Scanner } from './scanner.js';
