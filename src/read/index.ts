@@ -3,10 +3,11 @@ import { runInSlices, type Steps } from '../steps.js';
 import { diagnose } from './diagnose.js';
 import { toUtf8 } from './encoding.js';
 import { isGzip, unpack } from './gzip.js';
+import { type Hash, hashContext } from './hash.js';
 import { type Draft, digest, finishItem, flawed } from './item.js';
 import { jsonAtTop, jsonBelowWarnings, outlineJson } from './json/document.js';
 import { LIMITS, pastLimit } from './limits.js';
-import { type Hash, hashContext, hashSpan, positionsIn, viewOf } from './memo.js';
+import { Comparison } from './memo.js';
 import type { ItemContext, ItemSpan, Outline } from './outline.js';
 import { partOf, type Source, sourceOf } from './source.js';
 import type { ReadDocument, ReadFeed, ReadItem, ReadMemo, ReadOptions } from './types.js';
@@ -16,12 +17,12 @@ import { findRoot } from './xml/prolog.js';
 const FORMAT_NAMES = { rss: 'RSS', atom: 'Atom', json: 'JSON Feed' };
 const HASHED_BYTES_A_STEP = 128 * 1024;
 
-function* outlineOf(source: Source, options: ReadOptions): Steps<Outline> {
+function* outlineOf(source: Source, options: ReadOptions, comparison: Comparison): Steps<Outline> {
   const top = jsonAtTop(source);
   const root = top === undefined ? findRoot(source) : undefined;
   const json = top ?? jsonBelowWarnings(source, root?.start);
   if (json !== undefined) return yield* outlineJson(source, json, options);
-  const outline = root && (yield* outlineXml(source, root, options));
+  const outline = root && (yield* outlineXml(source, root, options, comparison));
   if (!outline) throw diagnose(source, options.baseUrl);
   return outline;
 }
@@ -47,16 +48,15 @@ function* readDocument(bytes: Buffer, options: ReadOptions, previous?: ReadMemo)
   yield;
   const source = sourceOf(utf8);
   yield;
-  const outline = yield* outlineOf(source, options);
+  const comparison = new Comparison(previous, utf8);
+  const outline = yield* outlineOf(source, options, comparison);
   if (options.type && options.type !== outline.type) {
     const problem = `The document is ${FORMAT_NAMES[outline.type]}, but the feed's "type" option is '${options.type}'`;
     throw new RssSourceError('parse', problem);
   }
 
-  const view = viewOf(utf8);
-  const positionOf = positionsIn(previous);
   const shared = hashContext([outline.author, outline.language, options.raw]);
-  const memo = new Int32Array(outline.items.length * 2);
+  const memo = comparison.createMemo(outline.items.length);
   const items: ReadDocument['items'] = [];
   let context: ItemContext | undefined;
   let seed: Hash = shared;
@@ -66,10 +66,7 @@ function* readDocument(bytes: Buffer, options: ReadOptions, previous?: ReadMemo)
       context = span.context;
       seed = hashContext(context.seed, shared);
     }
-    const hash = hashSpan(view, span, seed);
-    memo[items.length * 2] = hash[0];
-    memo[items.length * 2 + 1] = hash[1];
-    const position = positionOf(hash);
+    const position = comparison.note(memo, items.length, span, seed);
     items.push(position ?? (yield* readItem(source, span, outline, options)));
     if (position === undefined || span.end - pausedAt > HASHED_BYTES_A_STEP) {
       pausedAt = span.end;

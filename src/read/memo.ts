@@ -1,58 +1,107 @@
+import { type Hash, hashSpan, NO_SEED, viewOf } from './hash.js';
 import type { Span } from './source.js';
 import type { ReadMemo } from './types.js';
 
-/** 64 bits. Never stored, so the function may change between releases. */
-export type Hash = readonly [number, number];
+// A memo has six words for each item of a document, in order: the hash of its bytes and context, the hash of its bytes
+// alone, and for a plain item its length and shape.
+const WORDS = 6;
+const BYTES_HASH = 2;
+const LENGTH = 4;
+const SHAPE = 5;
 
 /** A miss only costs a read, so a crowded table gives up instead of searching on. */
 const MAX_PROBES = 16;
+const GREATER = 0x3e;
 
-const rotate = (word: number, bits: number) => (word << bits) | (word >>> (32 - bits));
-const scramble = (word: number) => Math.imul(rotate(Math.imul(word, 0xcc9e2d51), 15), 0x1b873593);
-
-export const viewOf = (bytes: Buffer): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-
-/** Two cross-fed lanes in the manner of MurmurHash3: a call into `node:crypto` for each item costs three times as much. */
-export function hashSpan(view: DataView, { start, end }: Span, seed: Hash): Hash {
-  let a = seed[0] ^ scramble(end - start);
-  let b = seed[1];
-  let at = start;
-  for (; at + 8 <= end; at += 8) {
-    a = (Math.imul(rotate(a ^ scramble(view.getInt32(at, true)), 19) + b, 5) + 0x561ccd1b) | 0;
-    b = (Math.imul(rotate(b ^ scramble(view.getInt32(at + 4, true)), 13) + a, 5) + 0x0bcaa747) | 0;
-  }
-  for (; at < end; at++) {
-    a = (rotate(a ^ scramble(view.getUint8(at)), 19) + b) | 0;
-    b = (Math.imul(rotate(b, 13), 5) + a) | 0;
-  }
-  return [a, b];
+/** An item's place in its document. */
+export interface MemoSpan extends Span {
+  /**
+   * Set for a plain item: one whose end follows from its own bytes and from what this number stands for, whatever
+   * surrounds it.
+   */
+  shape?: number;
+  /** Of its bytes, if that is known already. */
+  hash?: Hash;
 }
 
-/** Folds in something other than an item's bytes that decides how it reads. */
-export function hashContext(context: unknown, seed: Hash = [0, 0]): Hash {
-  const bytes = Buffer.from(JSON.stringify(context));
-  return hashSpan(viewOf(bytes), { start: 0, end: bytes.length }, seed);
-}
+/** Compares a document with the memo of the one before, and makes the memo for the next. */
+export class Comparison {
+  readonly #old: Int32Array;
+  readonly #view: DataView;
+  #table: number[] | undefined;
+  /** The position in the old document of the item that is likely to come next. */
+  #expected = 0;
+  /** How many more bytes may be hashed in vain, so that wrong guesses cost one pass over the document at most. */
+  #allowance: number;
 
-/** Finds an item's position in the memo's document. A memo is the hashes of its items, in order. */
-export function positionsIn(memo: ReadMemo | undefined): (hash: Hash) => number | undefined {
-  if (!(memo instanceof Int32Array) || memo.length === 0) return () => undefined;
-  const mask = 2 ** Math.ceil(Math.log2(memo.length * 2)) - 1;
-  const table = new Array<number>(mask + 1).fill(-1);
-  const slotOf = (a: number, b: number) => {
-    for (let probe = 0; probe < MAX_PROBES; probe++) {
-      const slot = (a + probe) & mask;
-      const position = table[slot] as number;
-      if (position < 0 || (memo[position * 2] === a && memo[position * 2 + 1] === b)) return slot;
+  constructor(previous: ReadMemo | undefined, bytes: Buffer) {
+    this.#old = previous instanceof Int32Array ? previous : new Int32Array(0);
+    this.#view = viewOf(bytes);
+    this.#allowance = bytes.length;
+  }
+
+  /** The old plain item that starts here, which spares the search for its end. Tries the likely one and its successor. */
+  recognise(start: number, shape: number): MemoSpan | undefined {
+    const old = this.#old;
+    for (let position = this.#expected; position < this.#expected + 2; position++) {
+      const at = position * WORDS;
+      if (at >= old.length) break;
+      const length = old[at + LENGTH] as number;
+      const end = start + length;
+      if (length === 0 || old[at + SHAPE] !== shape || length > this.#allowance) continue;
+      if (end > this.#view.byteLength || this.#view.getUint8(end - 1) !== GREATER) continue;
+      const span: MemoSpan = { start, end, shape, hash: undefined };
+      span.hash = hashSpan(this.#view, span, NO_SEED);
+      if (span.hash[0] === old[at + BYTES_HASH] && span.hash[1] === old[at + BYTES_HASH + 1]) {
+        this.#expected = position + 1;
+        return span;
+      }
+      this.#allowance -= length;
     }
     return undefined;
-  };
-  for (let position = 0; position * 2 < memo.length; position++) {
-    const slot = slotOf(memo[position * 2] as number, memo[position * 2 + 1] as number);
-    if (slot !== undefined) table[slot] = position;
   }
-  return ([a, b]) => {
-    const slot = slotOf(a, b);
-    return slot === undefined || table[slot] === -1 ? undefined : table[slot];
-  };
+
+  createMemo(items: number): Int32Array {
+    return new Int32Array(items * WORDS);
+  }
+
+  /** Enters an item in the new memo, and gives its position in the old document if it would read the same. */
+  note(memo: Int32Array, position: number, span: MemoSpan, context: Hash): number | undefined {
+    const hash = span.hash ?? hashSpan(this.#view, span, NO_SEED);
+    const at = position * WORDS;
+    const a = hash[0] ^ context[0];
+    const b = hash[1] ^ context[1];
+    memo[at] = a;
+    memo[at + 1] = b;
+    memo[at + BYTES_HASH] = hash[0];
+    memo[at + BYTES_HASH + 1] = hash[1];
+    memo[at + LENGTH] = span.shape === undefined ? 0 : span.end - span.start;
+    memo[at + SHAPE] = span.shape ?? 0;
+    if (this.#old.length === 0) return undefined;
+    const table = this.#table ?? this.#index();
+    const found = table[this.#slotOf(table, a, b)] ?? -1;
+    return found < 0 ? undefined : found;
+  }
+
+  #index(): number[] {
+    const old = this.#old;
+    const count = old.length / WORDS;
+    const table = new Array<number>(2 ** (33 - Math.clz32(count))).fill(-1);
+    for (let position = 0; position < count; position++) {
+      const slot = this.#slotOf(table, old[position * WORDS] as number, old[position * WORDS + 1] as number);
+      if (slot < table.length) table[slot] = position;
+    }
+    this.#table = table;
+    return table;
+  }
+
+  /** Past the table's end if the search is given up. */
+  #slotOf(table: readonly number[], a: number, b: number): number {
+    for (let probe = 0; probe < MAX_PROBES; probe++) {
+      const slot = (a + probe) & (table.length - 1);
+      const at = (table[slot] as number) * WORDS;
+      if (at < 0 || (this.#old[at] === a && this.#old[at + 1] === b)) return slot;
+    }
+    return table.length;
+  }
 }

@@ -1,11 +1,12 @@
 import type { FeedType } from '../types/item.js';
+import type { Hash } from './hash.js';
 import type { Draft } from './item.js';
-import type { Hash } from './memo.js';
+import type { MemoSpan } from './memo.js';
 import type { Source, Span } from './source.js';
 import type { ItemMarkup } from './types.js';
 
 /** Where an item is, and how to read it should that be needed. */
-export interface ItemSpan extends Span {
+export interface ItemSpan extends MemoSpan {
   context: ItemContext;
 }
 

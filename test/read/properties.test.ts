@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { parseAtomFeed, parseRssFeed } from 'feedsmith';
 import { expect, test } from 'vitest';
-import { hashSpan, viewOf } from '../../src/read/memo.js';
+import { hashSpan, viewOf } from '../../src/read/hash.js';
 import { atom, fieldsOf, json, read, rss, titled } from './read.js';
 
 const PIECES = [
@@ -273,5 +273,32 @@ test('a mangled document gives items or an error of ours', async () => {
       else for (const { unreadable = 'The item' } of outcome.items) expect(unreadable).toMatch(/^The item/);
     }),
     { seed: 5, numRuns: 1000 },
+  );
+});
+
+test('damage around a known item is read the same with and without the memo', async () => {
+  const DAMAGE = ['', '<', '="', 'words', '<item a="', '</item a="', '<rss>', ...PIECES, ...TAGS];
+  const edits = fc.array(fc.tuple(fc.nat(), fc.constantFrom(...DAMAGE)), { maxLength: 3 });
+  const parts = [
+    '<item>',
+    '<title>',
+    'a',
+    '</title>',
+    '</item>',
+    '<item k="v">',
+    '<description>',
+    '<![CDATA[b]]>',
+  ].concat('</description>', '</item>', '<item>', '<title>', 'c', '</title>', '</item>', '');
+  const documentWith = (changes) =>
+    rss(changes.reduce((all, [at, insert]) => all.toSpliced(at % all.length, at % 3 ? 0 : 1, insert), parts).join(''));
+  const outcome = (body, memo) => read(body, {}, memo).catch((error) => error);
+  await fc.assert(
+    fc.asyncProperty(edits, edits, async (before, after) => {
+      const last = await outcome(documentWith(before));
+      const quick = await outcome(documentWith(after), last.memo);
+      quick.items &&= quick.items.map((each) => (typeof each === 'number' ? last.items[each] : each));
+      expect(quick).toEqual(await outcome(documentWith(after)));
+    }),
+    { seed: 6, numRuns: 3000 },
   );
 });

@@ -1,7 +1,7 @@
 import type { Steps } from '../../steps.js';
+import { hashContext } from '../hash.js';
 import { joinAuthors } from '../item.js';
 import { absolute } from '../links.js';
-import { hashContext } from '../memo.js';
 import type { ItemContext, Outline } from '../outline.js';
 import { notAFeed, quote } from '../refusals.js';
 import { type Source, stringAt } from '../source.js';

@@ -1,6 +1,7 @@
 import type { Steps } from '../../steps.js';
+import { type Hash, hashContext } from '../hash.js';
 import { markupIn } from '../markup.js';
-import { type Hash, hashContext } from '../memo.js';
+import type { Comparison } from '../memo.js';
 import type { ItemContext, Outline } from '../outline.js';
 import type { Source } from '../source.js';
 import type { ReadOptions } from '../types.js';
@@ -30,8 +31,12 @@ function contexts(dialect: Dialect, documentSeed: Hash, options: ReadOptions): (
     },
   });
   function contextOf(scope: Scope): ItemContext {
-    if (!known.has(scope)) known.set(scope, create(scope));
-    return known.get(scope) as ItemContext;
+    let context = known.get(scope);
+    if (!context) {
+      context = create(scope);
+      known.set(scope, context);
+    }
+    return context;
   }
   return contextOf;
 }
@@ -44,7 +49,12 @@ function isAtom({ scope, children }: Element): boolean {
 }
 
 /** The outline of an RSS or Atom document; nothing if its root only has the name of one. */
-export function* outlineXml(source: Source, root: Root, options: ReadOptions): Steps<Outline | undefined> {
+export function* outlineXml(
+  source: Source,
+  root: Root,
+  options: ReadOptions,
+  comparison: Comparison,
+): Steps<Outline | undefined> {
   const entities = yield* readEntities(source, root.start);
   const expand = (text: string) => expandEntities(text, entities);
   const dialect: Dialect = { type: root.type, expand, decode: (text) => decodeText(expand(text)) };
@@ -53,6 +63,7 @@ export function* outlineXml(source: Source, root: Root, options: ReadOptions): S
     root,
     { declared: new Map(), base: options.baseUrl },
     dialect,
+    comparison,
   );
 
   const channel = feed.children.find(({ node }) => localName(node.tag) === 'channel');
@@ -64,7 +75,7 @@ export function* outlineXml(source: Source, root: Root, options: ReadOptions): S
     type: root.type,
     // The elements of a channel that is never closed count as the root's.
     ...readChannel(channel?.node.closed ? channel : feed),
-    items: items.map(({ start, end, scope }) => ({ start, end, context: contextOf(scope) })),
+    items: items.map(({ start, end, shape, hash, scope }) => ({ start, end, shape, hash, context: contextOf(scope) })),
     markupOf: markupIn(source, { start: root.start, end }, items),
   };
 }

@@ -1,6 +1,9 @@
 import type { Steps } from '../../steps.js';
+import { hashContext } from '../hash.js';
 import { LIMITS, pastLimit } from '../limits.js';
-import type { Source, Span } from '../source.js';
+import type { Comparison, MemoSpan } from '../memo.js';
+import type { Source } from '../source.js';
+import { wordsFollow } from './damage.js';
 import { type Dialect, Element } from './element.js';
 import type { Root } from './prolog.js';
 import { Scanner } from './scanner.js';
@@ -8,7 +11,7 @@ import type { Scope } from './scope.js';
 import { localName } from './tags.js';
 import { nodeAt, TreeBuilder } from './tree.js';
 
-export interface ScopedSpan extends Span {
+export interface ScopedSpan extends MemoSpan {
   /** In force around the item. */
   scope: Scope;
 }
@@ -32,7 +35,13 @@ const BLANK_CONTENT = /^\s*(?:<\/[^<>]*>)?$/;
 const isExtension = ({ node, name }: Element) => node.tag.includes(':') && name.includes(':');
 
 /** Finds the items, at whatever depth a publisher has put them, and builds the elements around them. */
-export function* findStructure(source: Source, root: Root, top: Scope, dialect: Dialect): Steps<Structure> {
+export function* findStructure(
+  source: Source,
+  root: Root,
+  top: Scope,
+  dialect: Dialect,
+  comparison: Comparison,
+): Steps<Structure> {
   const scanner = new Scanner(source.text, root);
   const { tags } = scanner;
   const tree = new TreeBuilder();
@@ -40,6 +49,7 @@ export function* findStructure(source: Source, root: Root, top: Scope, dialect: 
   const items: ScopedSpan[] = [];
   // The items inside an extension's element are its own, unless the feed has no others.
   const foreign: ScopedSpan[] = [];
+  const [rootShape] = hashContext(root.tag);
   const isItem = (tag: string, scope: Scope) => {
     if (tag === 'item' || tag === 'entry') return true;
     if (localName(tag) !== (root.type === 'atom' ? 'entry' : 'item')) return false;
@@ -63,8 +73,19 @@ export function* findStructure(source: Source, root: Root, top: Scope, dialect: 
       if (scanner.isMention(tag)) continue;
       tree.endText(start);
       if (tags.selfClosing) continue;
-      yield* scanner.passItem(tag);
-      if (!BLANK_CONTENT.test(source.text.slice(contentStart, tags.end))) items.push({ start, end: tags.end, scope });
+      // Where a plain item ends depends only on its bytes, the root's name and where its start tag ends.
+      const shape = (rootShape + contentStart - start) | 0;
+      const known = scanner.isDamaged ? undefined : comparison.recognise(start, shape);
+      if (known && !wordsFollow(source.text, known.end)) {
+        scanner.skipTo(known.end);
+        items.push({ start, end: known.end, shape, hash: known.hash, scope });
+        if (scanner.due) yield;
+      } else {
+        const plain = yield* scanner.passItem(tag);
+        if (!BLANK_CONTENT.test(source.text.slice(contentStart, tags.end))) {
+          items.push({ start, end: tags.end, shape: plain ? shape : undefined, hash: undefined, scope });
+        }
+      }
       if (items.length + foreign.length > LIMITS.items) throw pastLimit('items', LIMITS.items);
     } else {
       const element = new Element(source, tree.open(tags, tag), scope ?? top, dialect);
