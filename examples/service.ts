@@ -3,7 +3,7 @@
 //   KAFKA_BROKERS=localhost:9092 FEEDS='https://example.org/feed.xml' node --import tsx examples/service.ts
 //
 // FEEDS is separated by spaces. Optional: NAME, TOPIC, POLL_INTERVAL_MS, HOST, PORT, DATA_DIR, ALERT_WEBHOOK, and
-// SMTP_URL with ALERT_FROM and ALERT_TO.
+// SMTP_URL with ALERT_FROM and ALERT_TO. Outside a clone, install nodemailer, prom-client and @platformatic/kafka@1.
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
