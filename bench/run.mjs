@@ -10,6 +10,7 @@ import { peers } from './contenders.mjs';
 const beside = (name) => fileURLToPath(new URL(name, import.meta.url));
 const WORKLOAD = { feeds: 1000, items: 50 };
 const FLEET = { feeds: 100_000, items: 10 };
+const HAND_MADE = Object.keys(peers).filter((name) => name.startsWith('hand-made'));
 const REPEATS = 3;
 
 /** A fresh server and a fresh process. A feed's key is its URL, so a restart gives the server to use again. */
@@ -82,7 +83,10 @@ async function kafkaConfig() {
 
 const cases = {
   async growing() {
-    const results = await contest({ kind: 'growing', warmUp: 4, rounds: 4 }, Object.keys(peers));
+    const results = await contest({ kind: 'growing', warmUp: 4, rounds: 4 }, HAND_MADE);
+    // Several times slower than the others: one short run shows that.
+    const slowest = await measure('rounds', { ...WORKLOAD, kind: 'growing', contender: 'rss-feed-emitter', rounds: 2 });
+    results.set('rss-feed-emitter', (figure) => figure(slowest));
     const [cpu, cpuDetail] = compare(results, (run) => run.cpuPerPoll, 'ms');
     report('One new item a feed: CPU a poll against the best peer', cpu, '×', 'at most', 0.2, cpuDetail);
     const [clock, clockDetail] = compare(results, (run) => run.first.clockMs, 'ms');
@@ -93,7 +97,7 @@ const cases = {
 
   async still() {
     // rss-feed-emitter sends no validators, so it never gets a 304.
-    const results = await contest({ kind: 'still', warmUp: 10, rounds: 30 }, Object.keys(peers).slice(0, 2));
+    const results = await contest({ kind: 'still', warmUp: 10, rounds: 30 }, HAND_MADE);
     const [cpu, detail] = compare(results, (run) => run.cpuPerPoll, 'ms');
     report('All 304: CPU a poll against the best peer', cpu, '×', 'at most', 1.5, detail);
   },

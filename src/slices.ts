@@ -3,9 +3,19 @@
 // The budget is per turn of the loop and shared by all feeds, since many small polls stall it as one large one does.
 
 const SLICE_MS = 2;
+/** Work that is half done goes on for this many slices before others get one: while it waits, so does its memory. */
+const SLICES_IN_A_ROW = 8;
 
-const waiting: (() => void)[] = [];
+interface Waiter {
+  resume(): void;
+  /** The slices that it has just had. */
+  inARow: number;
+}
+
+const waiting: Waiter[] = [];
 let sliceStart: number | undefined;
+/** Who was given this slice, until the work that it resumed has run. */
+let running: Waiter | undefined;
 
 function beginSlice(): number {
   sliceStart = performance.now();
@@ -15,10 +25,16 @@ function beginSlice(): number {
 
 function endSlice(): void {
   sliceStart = undefined;
-  const next = waiting.shift();
-  if (!next) return;
+  running = waiting.shift();
+  if (!running) return;
   beginSlice();
-  next();
+  running.resume();
+  // A tick that is queued from a microtask comes after all the microtasks that follow from it.
+  queueMicrotask(() => process.nextTick(ran));
+}
+
+function ran(): void {
+  running = undefined;
 }
 
 /** Whether this turn of the event loop has had its share of our work. */
@@ -29,5 +45,12 @@ export function sliceSpent(): boolean {
 /** Resolves in a later turn of the event loop; those who wait take turns. */
 export function nextSlice(): Promise<void> {
   if (sliceStart === undefined) beginSlice();
-  return new Promise((resolve) => waiting.push(resolve));
+  const inARow = running ? (running.inARow + 1) % SLICES_IN_A_ROW : 0;
+  running = undefined;
+  return new Promise((resume) => waiting[inARow > 0 ? 'unshift' : 'push']({ resume, inARow }));
+}
+
+/** Whether work that makes much memory should wait before it begins, so as not to be set aside half done. */
+export function sliceTaken(): boolean {
+  return waiting.length > 0 || sliceSpent();
 }

@@ -49,7 +49,6 @@ export class Pages {
   /** `previous` lets unchanged items be passed over. An older page gives `from`, as its items belong to the same feed. */
   async read(reply: FetchReply, body: Buffer, previous?: Known, from?: ItemFeed): Promise<Page> {
     const { feed } = this;
-    if (sliceSpent()) await nextSlice();
     const document = await this.#parse(reply, body, previous);
     from ??= this.#describe(document);
     const sightings: Sighting[] = [];

@@ -2,10 +2,10 @@ import { packMarks } from '../dedupe/packed-marks.js';
 import type { BackPressure } from '../deliver/back-pressure.js';
 import type { Courier, Delivery } from '../deliver/courier.js';
 import type { Outbox } from '../deliver/outbox.js';
-import { asSourceError, type RssSourceError } from '../errors.js';
+import { asSourceError, RssSourceError } from '../errors.js';
 import type { Fetcher, FetchReply } from '../fetch/types.js';
 import type { Rests } from '../schedule/rests.js';
-import { nextSlice, sliceSpent } from '../slices.js';
+import { nextSlice, sliceSpent, sliceTaken } from '../slices.js';
 import type { PollStats } from '../types/events.js';
 import type { HealthMonitor } from './health.js';
 import { goneError } from './known.js';
@@ -27,7 +27,13 @@ export interface Pipeline {
 }
 
 /** What is left to do once the feed's place among the fetches is given up. */
-type Visit = { page: Page; plan: Plan; release(): void } | { failure: RssSourceError } | 'not-modified' | 'held';
+type Visit = RssSourceError | 'read' | 'not-modified' | 'held';
+
+interface Examined {
+  page: Page;
+  plan: Plan;
+  release(): void;
+}
 
 const retryAtOf = (failure?: RssSourceError) => (failure?.retryAfterMs ? Date.now() + failure.retryAfterMs : undefined);
 
@@ -41,6 +47,11 @@ export class Poll {
   readonly #tracked: Tracked;
   readonly #pipeline: Pipeline;
   readonly #signal: AbortSignal;
+  /**
+   * Kept here and cleared, not passed along: a poll that has waited for its server is in the old generation, and even
+   * when finished would drag every item that its variables point to in after it.
+   */
+  #examined: Examined | undefined;
   #emitted = 0;
   /** Whether a failure now would be the sink's or the store's. */
   #delivering = false;
@@ -59,9 +70,8 @@ export class Poll {
     const visit = known ? await this.#visit(known) : 'held';
     leave();
     try {
-      if (known && typeof visit === 'object') {
-        await ('failure' in visit ? this.#fail(known, visit.failure) : this.#settle(known, visit));
-      }
+      if (known && visit instanceof RssSourceError) await this.#fail(known, visit);
+      if (known && visit === 'read') await this.#settle(known);
     } catch (error) {
       if (!this.#signal.aborted) {
         if (this.#delivering) tracked.known = undefined;
@@ -78,34 +88,44 @@ export class Poll {
   async #visit(known: Known): Promise<Visit> {
     const tracked = this.#tracked;
     const { feed } = tracked;
-    const { rests, pressure, fetcher, reporter } = this.#pipeline;
+    const { rests, fetcher, reporter } = this.#pipeline;
     const now = Date.now();
     if (tracked.gone || rests.until(feed.host, now)) {
       // With no request to wait for, a long line of these would stall the event loop.
       if (sliceSpent()) await nextSlice();
-      return tracked.gone ? { failure: goneError(tracked) } : 'held';
+      return tracked.gone ? goneError(tracked) : 'held';
     }
     this.stats.lagMs = Math.max(0, now - tracked.dueAt);
     const pages = new Pages(feed, fetcher, this.#signal, this.stats);
     const { etag, lastModified, backlog } = known.state;
-    let reply: FetchReply | undefined;
-    let page: Page | undefined;
     try {
-      reply = await pages.fetch(backlog ? undefined : { etag, lastModified });
+      const reply = await pages.fetch(backlog ? undefined : { etag, lastModified });
       tracked.maxAgeMs = reply.maxAgeMs ?? 0;
       if (reply.movedTo) reporter.moved(tracked, reply.movedTo);
       if (!reply.body) return 'not-modified';
-      page = await pages.read(reply, reply.body, known);
-      const plan = await planFor(page, pages, known.state);
-      this.#hold(plan.failure);
-      return { page, plan, release: pressure.reserve(this.stats.bytes, plan.news.length) };
+      if (sliceTaken()) await nextSlice();
+      await this.#examine(known, pages, reply, reply.body);
+      return 'read';
     } catch (error) {
       if (this.#signal.aborted) return 'held';
       const failure = asSourceError(error, 'parse');
-      if (reply && !page) reporter.document(feed, reply, 'unreadable');
       this.#hold(failure);
-      return { failure };
+      return failure;
     }
+  }
+
+  async #examine(known: Known, pages: Pages, reply: FetchReply, body: Buffer): Promise<void> {
+    const { pressure, reporter } = this.#pipeline;
+    let page: Page;
+    try {
+      page = await pages.read(reply, body, known);
+    } catch (error) {
+      if (!this.#signal.aborted) reporter.document(pages.feed, reply, 'unreadable');
+      throw error;
+    }
+    const plan = await planFor(page, pages, known.state);
+    this.#hold(plan.failure);
+    this.#examined = { page, plan, release: pressure.reserve(this.stats.bytes, plan.news.length) };
   }
 
   /** Runs before the host's next fetch can begin. */
@@ -134,7 +154,9 @@ export class Poll {
     throw error;
   }
 
-  async #settle(known: Known, { page, plan, release }: Extract<Visit, { page: Page }>): Promise<void> {
+  async #settle(known: Known): Promise<void> {
+    const { page, plan, release } = this.#examined as Examined;
+    this.#examined = undefined;
     const { feed } = this.#tracked;
     const { reporter } = this.#pipeline;
     const { news, failure, heldBack } = plan;
