@@ -38,7 +38,7 @@ export interface FeedOptions {
    */
   maxRemembered?: number;
   /**
-   * `'skip'` turns away items with no title, id or link.
+   * `'skip'` turns away items with no title or no link.
    * @defaultValue `'fill'`
    */
   incomplete?: 'fill' | 'skip';
@@ -140,7 +140,8 @@ export interface RssSourceConfig extends FeedOptions {
    */
   format?: 'json' | 'connect-json' | 'connect-payload' | Serializer;
   /**
-   * The record's key. `'id'` is the feed and the item's id, so an update follows its original and compaction is safe;
+   * The record's key. `'id'` is the feed and the item's id as written, less what does not count in a fingerprint, so an
+   * update follows its original and compaction is safe;
    * `'feed'` keeps a feed in order.
    * @defaultValue `'id'`
    */

@@ -1,3 +1,4 @@
+import { labelToName } from '@exodus/bytes/encoding.js';
 import { Cron } from 'croner';
 import { z } from 'zod';
 import { messageOf } from '../errors.js';
@@ -49,13 +50,7 @@ const schedule = z
     }
   });
 
-function isEncoding(label: string): boolean {
-  try {
-    return Boolean(new TextDecoder(label));
-  } catch {
-    return false;
-  }
-}
+const isEncoding = (label: string) => (labelToName(label) ?? 'replacement') !== 'replacement';
 
 const feedOptions = z
   .strictObject({

@@ -8,15 +8,6 @@ import type { ReadOptions, ReadWarning } from './types.js';
 const UTF8 = 'UTF-8';
 /** What is called Latin-1 or ASCII is read as this. */
 const LATIN1 = 'windows-1252';
-const OTHER_LABELS = new Map([
-  ['cp874', 'windows-874'],
-  ['cp932', 'shift_jis'],
-  ['cp936', 'gbk'],
-  ['cp949', 'euc-kr'],
-  ['cp950', 'big5'],
-  ['latin9', 'iso-8859-15'],
-  ['macroman', 'macintosh'],
-]);
 /** As in `<?xml-stylesheet`. */
 const HYPHEN = 0x2d;
 const CHUNK_BYTES = 64 * 1024;
@@ -32,11 +23,9 @@ function declarationOf(bytes: Buffer): string | undefined {
   return above.toString('latin1', start, above.indexOf('>', start) + 1);
 }
 
-/** The character set that a header or a declaration names, also as Python, Java and Windows spell it. */
+/** The character set that a header or a declaration names. */
 function labelIn(text: string | undefined): string | null {
-  const label = /(?:charset|encoding)\s*=\s*["']?\s*([^\s"';,?]+)/i.exec(text ?? '')?.[1]?.toLowerCase() ?? '';
-  const bare = label.replace(/[-_]/g, '').replace(/^(?:windows|win|ms)(?=\d)/, 'cp');
-  return labelToName(label) ?? labelToName(OTHER_LABELS.get(bare) ?? bare) ?? labelToName(label.replaceAll('_', '-'));
+  return labelToName(/(?:charset|encoding)\s*=\s*["']?\s*([^\s"';,?]+)/i.exec(text ?? '')?.[1] ?? '');
 }
 
 /** The name of the character set to read the document in. */

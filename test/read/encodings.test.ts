@@ -27,9 +27,6 @@ test.each([
   ["a server's default of UTF-8", bytes('\xe9', declared('latin1')), served('utf-8'), 'é'],
   ["a server's default of Latin-1", rss(titled('é'), declared('utf-8')), served('iso-8859-1'), 'é'],
   ["a server's Latin-1 under a chosen label", bytes('\xcf', declared('windows-1251')), served('iso-8859-1'), 'П'],
-  ["Python's name for Latin-1", bytes('\xe9', declared('latin-1')), {}, 'é'],
-  ['a Windows code page', bytes('\x95\x5c', declared('CP932')), {}, '表'],
-  ['a short name', bytes('\xcf'), served('win-1251'), 'П'],
   ['a loose declaration', bytes('\xcf', '<?xml-stylesheet href="a"?><?xml ENCODING = "windows-1251"?>'), {}, 'П'],
   ['the option over both', bytes('\xcf', declared('latin1')), { ...served('utf-8'), encoding: 'windows-1251' }, 'П'],
   ['a meta tag in an item', rss(titled('é<![CDATA[<meta charset="koi8-r">]]>')), {}, 'é<meta charset="koi8-r">'],
@@ -45,6 +42,7 @@ test.each([
   ['not what the option says', bytes('\xe9'), { encoding: 'utf-8' }],
   ['UTF-8 under another name', rss(titled('é'), declared('latin1')), {}],
   ['of an unknown character set', bytes('\x82', declared('cp850')), {}],
+  ['a name that the Encoding Standard does not have', bytes('\x95\x5c', declared('CP932')), {}],
   ['declared UTF-8 but served as Latin-1', bytes('\xe9', declared('utf-8')), served('latin1')],
 ])('bytes that are %s give a warning', async (_, body, options) => {
   const { items, warning } = await read(body, options);
