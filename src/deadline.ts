@@ -8,3 +8,13 @@ export async function settlesWithin(ms: number, work: Promise<unknown>): Promise
   clearTimeout(timer);
   return settled;
 }
+
+/** Settles as the work does, or rejects with the signal's reason and leaves the work to itself. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort);
+    work.finally(() => signal.removeEventListener('abort', abort)).then(resolve, reject);
+  });
+}

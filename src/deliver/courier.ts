@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Feed } from '../config/feed.js';
+import { unlessAborted } from '../deadline.js';
 import type { News } from '../dedupe/news.js';
 import { encodeState, type FeedState } from '../dedupe/state.js';
 import { asSourceError, RssSourceError } from '../errors.js';
@@ -33,7 +34,7 @@ export interface CourierListener {
   retries(failures: number, shared: boolean): boolean;
   serializerFailed(error: RssSourceError): void;
   /** Passes the serializer's work on, and reports it if it hangs. */
-  timed(packing: Promise<Packed>): Promise<Packed>;
+  timed(packing: Promise<Packed>, onStall: (error: RssSourceError) => void): Promise<Packed>;
 }
 
 /** Sees one feed's news through to their commit, in parcels of bounded size, however often that has to be tried. */
@@ -75,10 +76,14 @@ export class Courier {
       signal.throwIfAborted();
       try {
         const packing = this.#packer.pack(next, feed, promoted);
-        const packed = packing instanceof Promise ? await this.#listener.timed(packing) : packing;
+        const packed =
+          packing instanceof Promise
+            ? await this.#listener.timed(unlessAborted(packing, signal), delivery.retrying)
+            : packing;
         items.push(packed);
         bytes += packed.bytes;
       } catch (error) {
+        signal.throwIfAborted();
         // What is packed goes first; the item that failed then opens the next parcel.
         if (items.length > 0) break;
         this.#listener.serializerFailed(asSourceError(error, 'sink'));

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { unlessAborted } from '../deadline.js';
 import { asSourceError, type RssSourceError } from '../errors.js';
 import { backOffMs } from '../schedule/next-poll.js';
 import type { Commit } from '../types/events.js';
@@ -26,6 +27,8 @@ export interface OutboxListener {
   held(): Promise<unknown> | undefined;
   committed(commit: Commit): void;
   loaded(): void;
+  /** Nothing is left to load or commit. */
+  drained(): void;
   /** Passes a call on, and reports it if it hangs. */
   timed<T>(step: 'load' | 'commit', what: string, call: Promise<T>): Promise<T>;
   failed(step: 'load' | 'commit', error: RssSourceError): void;
@@ -58,7 +61,6 @@ export class Outbox {
   #failures = 0;
   #running = false;
   #underWay: Promise<void> | undefined;
-  #abandon: ((reason: unknown) => void) | undefined;
   #rest = new AbortController();
 
   /** `signal` is handed to the adapters, and aborted when the source stops waiting for them. */
@@ -66,7 +68,6 @@ export class Outbox {
     this.#destination = destination;
     this.#listener = listener;
     this.#signal = signal;
-    signal.addEventListener('abort', () => this.#abandon?.(signal.reason));
   }
 
   get busy(): boolean {
@@ -119,6 +120,7 @@ export class Outbox {
       await this.#step(this.#commit(this.#retries, this.#retryFeeds));
     }
     this.#running = false;
+    this.#listener.drained();
   }
 
   #step(step: Promise<void>): Promise<void> {
@@ -128,11 +130,7 @@ export class Outbox {
 
   /** Awaits an adapter, but no longer than the source does when it stops. */
   #call<T>(step: 'load' | 'commit', what: string, call: Promise<T>): Promise<T> {
-    const abandonable = new Promise<T>((resolve, reject) => {
-      this.#abandon = reject;
-      call.then(resolve, reject);
-    });
-    return this.#listener.timed(step, what, abandonable);
+    return this.#listener.timed(step, what, unlessAborted(call, this.#signal));
   }
 
   async #load(): Promise<void> {

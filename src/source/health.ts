@@ -71,7 +71,16 @@ export class HealthMonitor {
     const { owned, paused, lastError, deliveryError } = tracked;
     this.#failing[owned && !paused && (lastError || deliveryError) ? 'add' : 'delete'](tracked);
     this.#undelivered[owned && !paused && deliveryError ? 'add' : 'delete'](tracked);
-    // Quiet feeds make no commit that would show that a failure is behind us.
+    this.#review();
+  }
+
+  /** Once the polls that the last load or commit failed have had their say. */
+  drained(): void {
+    if (this.#faults.size > 0) setImmediate(() => this.#review());
+  }
+
+  /** Quiet feeds make no commit that would show that a failure is behind us. */
+  #review(): void {
     if (this.#faults.size > 0 && this.#undelivered.size === 0 && this.#source.idle()) this.#clear(['load', 'commit']);
     this.#update();
   }
@@ -96,10 +105,13 @@ export class HealthMonitor {
   }
 
   /** A call that hangs cannot be called off, since calls never overlap, but it must not pass for a quiet spell. */
-  async timed<T>(step: Step, what: string, call: Promise<T>): Promise<T> {
+  async timed<T>(step: Step, what: string, call: Promise<T>, onStall?: (error: RssSourceError) => void): Promise<T> {
     const ms = STALL_FACTOR * this.#options.timeoutMs;
-    const stalled = () =>
-      this.failed(step, new RssSourceError(step === 'load' ? 'store' : 'sink', `${what} has taken over ${ms} ms`));
+    const stalled = () => {
+      const error = new RssSourceError(step === 'load' ? 'store' : 'sink', `${what} has taken over ${ms} ms`);
+      this.failed(step, error);
+      onStall?.(error);
+    };
     const timer = setTimeout(stalled, Math.min(ms, 2 ** 31 - 1)).unref();
     try {
       return await call;

@@ -42,6 +42,8 @@ export async function planFor(page: Page, pages: Pages, state: FeedState): Promi
   const apart = joins === 'no' || (joins === 'perhaps' && paged && settings.maxPages !== 0);
   const archive = state.scheme === undefined && settings.startFrom === 'archive';
   let backlog: Backlog | undefined = state.backlog?.since === undefined ? undefined : state.backlog;
+  // An empty document must not pass for the end of the pages that are still owed.
+  if (backlog && present.length === 0 && !page.document.olderPage) return { news: [], stateAfter: () => state };
   let walk: Walk | undefined;
   if (state.scheme === IMPORTED_SCHEME) {
     // Imported digests cannot tell an edited item from an unknown one, so a walk might never find its end.

@@ -99,22 +99,16 @@ export class Poller {
 
   /** Ends the feeds' turns and drops their state from memory. Resolves once nothing more of them will be written. */
   callOff(feeds: readonly Tracked[]): Promise<void> {
-    for (const tracked of feeds) {
-      const { turn } = tracked;
-      this.#timetable?.delete(tracked);
-      tracked.turn = undefined;
-      tracked.known = undefined;
-      turn?.abort();
-      this.#health.feedChanged(tracked);
-    }
+    for (const tracked of feeds) this.#replaceTurn(tracked, undefined);
     return this.#pipeline.outbox.sweep();
   }
 
   /** Deletes a feed's state, after any commit of it that is under way and before its next poll. */
   erase(tracked: Tracked): Promise<void> {
     if (tracked.turn?.erasing) return tracked.turn.erasing;
-    void this.callOff([tracked]);
-    const turn = this.#take(tracked);
+    const turn = new Turn(tracked);
+    this.#replaceTurn(tracked, turn);
+    void this.#pipeline.outbox.sweep();
     turn.erasing = this.#erase(turn);
     this.#track(turn.erasing);
     return turn.erasing;
@@ -128,6 +122,16 @@ export class Poller {
     for (const { turn } of feeds) turn?.abort();
     await this.#pipeline.outbox.sweep();
     await Promise.allSettled(this.#underWay);
+  }
+
+  /** `next` is in place before the old turn ends, so that whoever waits for that one queues behind it. */
+  #replaceTurn(tracked: Tracked, next: Turn | undefined): void {
+    const { turn } = tracked;
+    this.#timetable?.delete(tracked);
+    tracked.turn = next;
+    tracked.known = undefined;
+    turn?.abort();
+    this.#health.feedChanged(tracked);
   }
 
   async #erase(turn: Turn): Promise<void> {

@@ -1,6 +1,6 @@
 import type { Feed } from '../config/feed.js';
 import type { Settings } from '../config/resolve.js';
-import { settlesWithin } from '../deadline.js';
+import { settlesWithin, unlessAborted } from '../deadline.js';
 import { BackPressure } from '../deliver/back-pressure.js';
 import { Courier } from '../deliver/courier.js';
 import { Destination } from '../deliver/destination.js';
@@ -68,14 +68,7 @@ export class Task {
   /** Opens once. After a failure everything is closed again, and the next call starts over. */
   async open(): Promise<void> {
     if (this.#stopping) throw this.#fatal ?? new RssSourceError('stopped', 'The source has stopped; create a new one');
-    this.#opening ??= new Promise((resolve, reject) => {
-      const { signal } = this.#abandoned;
-      const abandon = () => reject(signal.reason);
-      signal.addEventListener('abort', abandon);
-      this.#openAll()
-        .then(resolve, reject)
-        .finally(() => signal.removeEventListener('abort', abandon));
-    });
+    this.#opening ??= unlessAborted(this.#openAll(), this.#abandoned.signal);
     await this.#opening;
   }
 
@@ -193,6 +186,7 @@ export class Task {
         failed,
         timed: (step, what, call) => health.timed(step, what, call),
         held: () => this.holds.released(),
+        drained: () => health.drained(),
         loaded: () => health.worked('load'),
         committed: (commit) => {
           health.worked('commit');
@@ -205,7 +199,7 @@ export class Task {
     const packer = new Packer(settings, () => (settings.sink ? undefined : this.#destination.link));
     const courier = new Courier(outbox, packer, {
       retries: (failures, shared) => (this.poller.running ? !pressure.full || failures < FAILURES_WHEN_FULL : shared),
-      timed: (packing) => health.timed('commit', 'The serializer', packing),
+      timed: (packing, onStall) => health.timed('commit', 'The serializer', packing, onStall),
       serializerFailed: (error) => failed('commit', error),
     });
     const reporter = new Reporter(this.#events, this.#log);

@@ -218,3 +218,13 @@ describe('a feed that the sink refuses', () => {
     await until(() => source.status().health === 'up');
   });
 });
+
+test('a failed reset does not leave a source that polls seldom down', async () => {
+  const { open, url, saves } = await rig();
+  const source = open({ schedule: '0 0 1 1 *' });
+  await source.start();
+  saves.mockRejectedValueOnce(new Error('a blip'));
+  await expect(source.resetFeed(url())).rejects.toMatchObject({ code: 'store' });
+  await until(() => source.status().health === 'up');
+  expect(source.status().deliveryError).toBeNull();
+});

@@ -290,3 +290,20 @@ test('a feed is not mistaken for one that differs in a secret, and two resets sh
   await Promise.all([source.resetFeed(url()), source.resetFeed(url('/feed?key=sport'))]);
   expect(saves).toHaveBeenCalledOnce();
 });
+
+test('a reset holds although a poll is waiting behind the one that it calls off', async () => {
+  const reply = gate();
+  const { open, url, poll, fresh, requests } = await rig({ '/slow': () => reply.opened });
+  await poll(feedOf('a'));
+  const source = open({ feeds: [url('/slow')], concurrency: 1 });
+  await source.start();
+  await until(() => requests.length === 2);
+  source.addFeed(url());
+  const rounds = [source.pollOnce(), source.pollOnce()];
+  await new Promise((resolve) => setTimeout(resolve, 50));
+  await source.resetFeed(url());
+  reply.open(feedOf(''));
+  await Promise.all(rounds);
+  await source.pollOnce();
+  expect(fresh()).toEqual(['a']);
+});

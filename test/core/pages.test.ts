@@ -139,6 +139,15 @@ describe('a page that fails for a passing reason', () => {
     expect([await poll(), await poll(), events.gap]).toEqual([['b'], [], []]);
   });
 
+  test('is not forgotten over an empty document', async () => {
+    const { poll, routes, events } = await failing();
+    const whole = routes['/feed'];
+    for (let polls = 0; polls < 4; polls++) await poll();
+    await poll(rss(''));
+    routes['/3'] = feedOf('ba');
+    expect([await poll(whole), events.gap]).toEqual([['b'], []]);
+  });
+
   test('becomes a gap after a day', async () => {
     const { poll, events } = await failing();
     for (let polls = 0; polls < 4; polls++) await poll();

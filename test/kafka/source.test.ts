@@ -48,3 +48,14 @@ test('a retired feed that another process has revived is polled again when it co
   await vi.waitUntil(() => inState(first, 'active').some((feed) => feed.id === id && feed.lastSuccessAt), WAIT);
   expect(await valuesIn(name)).toHaveLength(1);
 });
+
+test("a serializer that hangs shows as its feed's error, and keeps nobody waiting after stop()", async () => {
+  const site = await serve({ '/feed': feedOf('a') });
+  const config = { feeds: [site.url()], format: () => new Promise(() => {}), health: { timeoutMs: 100 } };
+  const source = sourceOf(uniqueName('hung'), config);
+  const polling = source.pollOnce();
+  const lastError = await vi.waitUntil(() => source.status().feeds[0]?.lastError, WAIT);
+  expect(lastError).toMatchObject({ code: 'sink', message: 'The serializer has taken over 300 ms' });
+  await source.stop();
+  expect(await polling).toMatchObject([{ status: 'deferred' }]);
+});
