@@ -65,3 +65,8 @@ export function messageOf(error: unknown): string {
 export function asSourceError(error: unknown, code: ErrorCode): RssSourceError {
   return error instanceof RssSourceError ? error : new RssSourceError(code, messageOf(error), { cause: error });
 }
+
+/** An error as `status()` shows it. */
+export function errorStatus({ code, message }: RssSourceError, at = Date.now()) {
+  return { code, message, at: new Date(at).toISOString() };
+}

@@ -1,12 +1,12 @@
 import { scopedKey } from '../config/feed-key.js';
+import type { HandOver } from '../poll/hand-over.js';
+import type { Stages } from '../poll/poll.js';
+import type { PolledFeed } from '../poll/polled-feed.js';
+import type { PolledFeeds } from '../poll/polled-feeds.js';
+import type { Events } from '../poll/reporter.js';
 import { nextTurn } from '../runtime/slices.js';
 import { taskOfKey } from '../schedule/task-of.js';
 import type { KafkaLink } from '../types/link.js';
-import type { HandOver } from './hand-over.js';
-import type { Stages } from './poll.js';
-import type { PolledFeed } from './polled-feed.js';
-import type { PolledFeeds } from './polled-feeds.js';
-import type { Events } from './reporter.js';
 
 /** Decides which feeds are this task's, and tells them and the host when that changes. */
 export class TaskAssignment {

@@ -1,11 +1,11 @@
 import type { Settings } from '../config/resolve.js';
 import type { DeliveryMonitor, Step } from '../deliver/destination.js';
-import { asSourceError, RssSourceError } from '../runtime/errors.js';
+import type { Events } from '../poll/reporter.js';
+import { asSourceError, errorStatus, RssSourceError } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
 import { nextTurn } from '../runtime/slices.js';
 import type { KafkaLink } from '../types/link.js';
 import type { ErrorStatus, Health } from '../types/status.js';
-import type { Events } from './reporter.js';
 
 type Fault = Step | 'check';
 
@@ -13,10 +13,6 @@ type Fault = Step | 'check';
 const STALL_FACTOR = 3;
 /** While Kafka does not answer, it is asked at least this often. */
 const RECHECK_MS = 1000;
-
-export function errorStatus({ code, message }: RssSourceError, at = Date.now()): ErrorStatus {
-  return { code, message, at: new Date(at).toISOString() };
-}
 
 /** Keeps the source's health, and reports when delivery fails, recovers or has been down too long. */
 export class HealthMonitor implements DeliveryMonitor {

@@ -8,6 +8,10 @@ import { RecordMaker } from '../deliver/records.js';
 import { createFetcher } from '../fetch/index.js';
 import { connectToList, createKafkaLink } from '../kafka/link.js';
 import type { Question } from '../list/questions.js';
+import { HandOver } from '../poll/hand-over.js';
+import type { Stages } from '../poll/poll.js';
+import { PolledFeeds } from '../poll/polled-feeds.js';
+import { type Events, Reporter } from '../poll/reporter.js';
 import { settlesWithin, unlessAborted } from '../runtime/deadline.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
@@ -18,13 +22,9 @@ import type { PollResult } from '../types/events.js';
 import type { KafkaLink } from '../types/link.js';
 import type { SourceStatus } from '../types/status.js';
 import { TaskAssignment } from './assignment.js';
-import { HandOver } from './hand-over.js';
 import { HealthMonitor } from './health.js';
 import { ListFollower } from './list-follower.js';
 import { answerQuestion, pollNamed } from './on-demand.js';
-import type { Stages } from './poll.js';
-import { PolledFeeds } from './polled-feeds.js';
-import { type Events, Reporter } from './reporter.js';
 import { Watchdog } from './watchdog.js';
 
 /** Leaving a consumer group takes a while, however short `stopTimeoutMs` is. */
@@ -39,7 +39,7 @@ const IDLE_MS = 1000;
 
 /** Builds a source's stages, opens them and closes them. */
 export class Lifecycle {
-  readonly stages: Stages;
+  readonly stages: Stages<HealthMonitor>;
   readonly feeds: PolledFeeds;
   readonly assignment: TaskAssignment;
   readonly follower: ListFollower;

@@ -2,12 +2,12 @@ import type { Feed } from '../config/feed.js';
 import { List } from '../list/list.js';
 import type { Question } from '../list/questions.js';
 import { FEED, PAUSE, QUESTION, REQUEST } from '../list/records.js';
+import type { Stages } from '../poll/poll.js';
+import type { PolledFeeds } from '../poll/polled-feeds.js';
 import { MINUTE } from '../runtime/clock.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
 import type { ListLog } from '../types/link.js';
 import type { TaskAssignment } from './assignment.js';
-import type { Stages } from './poll.js';
-import type { PolledFeeds } from './polled-feeds.js';
 import { Requests } from './requests.js';
 
 /** A call's changes hold at once, unless there are so many that this would stall the event loop. */

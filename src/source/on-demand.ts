@@ -3,19 +3,20 @@ import { hostname } from 'node:os';
 import { type PollRow, pollRowOf, pollThroughOwners, type StatusAnswer } from '../list/fleet.js';
 import { unknownFeed } from '../list/list.js';
 import { answer, type Question } from '../list/questions.js';
+import type { Stages } from '../poll/poll.js';
+import type { PolledFeed } from '../poll/polled-feed.js';
+import type { PolledFeeds } from '../poll/polled-feeds.js';
 import { asSourceError, RssSourceError } from '../runtime/errors.js';
 import { nextTurn } from '../runtime/slices.js';
 import type { PollResult } from '../types/events.js';
 import type { SourceStatus } from '../types/status.js';
 import type { TaskAssignment } from './assignment.js';
+import type { HealthMonitor } from './health.js';
 import type { ListFollower } from './list-follower.js';
-import type { Stages } from './poll.js';
-import type { PolledFeed } from './polled-feed.js';
-import type { PolledFeeds } from './polled-feeds.js';
 import { pollAll } from './round.js';
 
 interface Task {
-  stages: Stages;
+  stages: Stages<HealthMonitor>;
   feeds: PolledFeeds;
   assignment: TaskAssignment;
   follower: ListFollower;

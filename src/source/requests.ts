@@ -3,11 +3,11 @@ import { type FeedSettings, resolveFeed } from '../config/feed.js';
 import { scopedKey } from '../config/feed-key.js';
 import { givenValue } from '../list/entry.js';
 import type { List, Request } from '../list/list.js';
+import type { Stages } from '../poll/poll.js';
+import { PolledFeed } from '../poll/polled-feed.js';
+import type { PolledFeeds } from '../poll/polled-feeds.js';
 import { backOffMs } from '../runtime/back-off.js';
 import type { TaskAssignment } from './assignment.js';
-import type { Stages } from './poll.js';
-import { PolledFeed } from './polled-feed.js';
-import type { PolledFeeds } from './polled-feeds.js';
 
 /** A program may ask for the same resets in each of its processes. They make one each, once none has come for so long. */
 const MERGE_MS = { quiet: 2000, longest: 20_000 };

@@ -1,7 +1,8 @@
+import type { Stages } from '../poll/poll.js';
+import type { PolledFeed } from '../poll/polled-feed.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
 import type { PollResult } from '../types/events.js';
-import type { Stages } from './poll.js';
-import type { PolledFeed } from './polled-feed.js';
+import type { HealthMonitor } from './health.js';
 
 /** In their own order; but a host that limits its requests would take the same few each time, so its feeds are shuffled. */
 function inFairOrder(feeds: readonly PolledFeed[]): Iterable<[index: number, feed: PolledFeed]> {
@@ -15,7 +16,7 @@ function inFairOrder(feeds: readonly PolledFeed[]): Iterable<[index: number, fee
  * Polls the feeds now, and resolves once all is committed. It rejects as soon as the sink or store hangs, and in a
  * running source as soon as one fails, since that is tried again for as long as it takes; the polls go on.
  */
-export async function pollAll(feeds: readonly PolledFeed[], stages: Stages): Promise<PollResult[]> {
+export async function pollAll(feeds: readonly PolledFeed[], stages: Stages<HealthMonitor>): Promise<PollResult[]> {
   const { scheduler, queue, health, budget } = stages;
   const results = new Array<PollResult>(feeds.length);
   let failure = health.stall;

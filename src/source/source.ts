@@ -2,6 +2,7 @@ import type { FeedConfig, FeedInput, ResetOptions, RssSourceConfig, RssSourceOpt
 import { resolveConfig, resolveReset } from '../config/resolve.js';
 import { shareHttpOptions } from '../fetch/webhook.js';
 import { type List, unknownFeed } from '../list/list.js';
+import type { PolledFeed } from '../poll/polled-feed.js';
 import { SafeEmitter } from '../runtime/emitter.js';
 import { messageOf } from '../runtime/errors.js';
 import { createLog, type Log } from '../runtime/log.js';
@@ -11,7 +12,6 @@ import type { RssSource } from '../types/source.js';
 import type { SourceStatus } from '../types/status.js';
 import { Lifecycle } from './lifecycle.js';
 import { notOurs } from './on-demand.js';
-import type { PolledFeed } from './polled-feed.js';
 
 /** The public methods: they check arguments and find the feeds that are meant. */
 class Source extends SafeEmitter<RssSourceEvents> implements RssSource {

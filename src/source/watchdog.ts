@@ -1,9 +1,10 @@
+import type { Stages } from '../poll/poll.js';
 import { MINUTE } from '../runtime/clock.js';
 import type { Backlog } from '../schedule/hosts.js';
 import type { Scheduled } from '../schedule/scheduler.js';
 import type { Warning } from '../types/warning.js';
 import type { TaskAssignment } from './assignment.js';
-import type { Stages } from './poll.js';
+import type { HealthMonitor } from './health.js';
 
 const CHECK_MS = 2000;
 /** A warning lasts until the polls are this much less late than raised it, so that it does not come and go. */
@@ -30,7 +31,7 @@ const REMEDIES: Record<Lag['limit'], string> = {
 
 /** Warns while polls begin late or the process has no feeds. Neither makes a poll fail, so both would pass for quiet. */
 export class Watchdog {
-  readonly #stages: Stages;
+  readonly #stages: Stages<HealthMonitor>;
   readonly #assignment: TaskAssignment;
   /** By what they are about: a host, a limit or the assignment. */
   readonly #warnings = new Map<string, Warning>();
@@ -38,7 +39,7 @@ export class Watchdog {
   #blamed = new Map<string, { limit: Lag['limit']; doubts: number }>();
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(stages: Stages, assignment: TaskAssignment) {
+  constructor(stages: Stages<HealthMonitor>, assignment: TaskAssignment) {
     this.#stages = stages;
     this.#assignment = assignment;
   }

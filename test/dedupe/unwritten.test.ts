@@ -13,8 +13,8 @@ import {
   withUnsent,
 } from '../../src/dedupe/index.js';
 import { decodeState } from '../../src/legacy/index.js';
+import { processDocument } from '../../src/poll/process-document.js';
 import { runAtOnce } from '../../src/runtime/slices.js';
-import { processDocument } from '../../src/source/process-document.js';
 import { createMemoryOffsetStore, createMemorySink } from '../../src/testing/index.js';
 import { older, setClock } from '../core/rig.js';
 import { feedOf, item, rss } from '../support/feeds.js';

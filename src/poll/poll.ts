@@ -13,19 +13,24 @@ import { firstSlice, sliceTaken } from '../runtime/slices.js';
 import type { Scheduler } from '../schedule/scheduler.js';
 import type { Slot } from '../schedule/slot.js';
 import type { PollStats } from '../types/events.js';
-import type { HealthMonitor } from './health.js';
 import { LastDocument } from './last-document.js';
 import { processDocument } from './process-document.js';
 import type { Reporter } from './reporter.js';
 
+/** Is told whether each feed works. */
+export interface FeedMonitor {
+  /** `undelivered`: the fault is the sink's or the store's. */
+  feedChanged(feed: object, failing: boolean, undelivered: boolean): void;
+}
+
 /** What all feeds of a source share. */
-export interface Stages {
+export interface Stages<Monitor extends FeedMonitor = FeedMonitor> {
   settings: Settings;
   scheduler: Scheduler;
   fetcher: Fetcher;
   budget: MemoryBudget;
   queue: CommitQueue;
-  health: HealthMonitor;
+  health: Monitor;
   reporter: Reporter;
 }
 

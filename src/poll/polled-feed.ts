@@ -2,7 +2,7 @@ import type { Feed, FeedSettings } from '../config/feed.js';
 import { withoutSecrets } from '../config/secrets.js';
 import { NO_STATE, startingState, stateAt, summaryOf } from '../dedupe/index.js';
 import { type BufferOwner, type Delivery, FeedBuffer, type Leftovers } from '../deliver/feed-buffer.js';
-import { asSourceError, RssSourceError } from '../runtime/errors.js';
+import { asSourceError, errorStatus, RssSourceError } from '../runtime/errors.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
 import {
   firstPollAt,
@@ -17,7 +17,6 @@ import type { Scheduled } from '../schedule/scheduler.js';
 import type { Slot } from '../schedule/slot.js';
 import type { PollResult, PollStats } from '../types/events.js';
 import type { ErrorStatus, FeedStatus } from '../types/status.js';
-import { errorStatus } from './health.js';
 import type { LastDocument } from './last-document.js';
 import { goneError, Poll, type Polled, type Stages } from './poll.js';
 import { timesIn } from './process-document.js';
