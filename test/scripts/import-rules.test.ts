@@ -1,4 +1,4 @@
-// Runs the project's own Biome config on small files in a temporary folder.
+// Runs the project's own lint on small files in a temporary folder.
 import { spawnSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -7,34 +7,36 @@ import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
-const ORDER = 'runtime types config schedule fetch read dedupe legacy transform deliver list kafka source'.split(' ');
-const FOLDERS = readdirSync(join(root, 'src')).filter((name) => !name.endsWith('.ts'));
+const ORDER = 'runtime types config schedule fetch read dedupe legacy transform deliver kafka poll list source'.split(
+  ' ',
+);
+const FOLDERS = [...new Set([...ORDER, ...readdirSync(join(root, 'src')).filter((name) => !name.endsWith('.ts'))])];
 
-/** The files, by their paths under src/, that break a rule. */
-function refusedBy(rule, files) {
+/** A project with these files, by their paths under src/. */
+function projectOf(files) {
   const cwd = mkdtempSync(join(tmpdir(), 'import-rules-'));
   onTestFinished(() => rmSync(cwd, { recursive: true }));
-  const { vcs: _, ...config } = JSON.parse(readFileSync(join(root, 'biome.json'), 'utf8'));
-  writeFileSync(join(cwd, 'biome.json'), JSON.stringify(config));
   for (const [path, text] of Object.entries(files)) {
     mkdirSync(dirname(join(cwd, 'src', path)), { recursive: true });
     writeFileSync(join(cwd, 'src', path), text);
   }
-  const args = ['lint', '--reporter=github', '--max-diagnostics=none', 'src'];
-  const { stdout, status } = spawnSync(join(root, 'node_modules/.bin/biome'), args, { cwd, encoding: 'utf8' });
+  return cwd;
+}
+
+/** The files that break the table of layers. */
+function refusedOf(files) {
+  const args = [join(root, 'scripts/import-rules.mjs'), join(projectOf(files), 'src')];
+  const { stderr, status } = spawnSync(process.execPath, args, { encoding: 'utf8' });
   expect(status).toBe(1);
-  const found = stdout.matchAll(new RegExp(`::error title=lint/\\w+/${rule},file=.*?src/(.*?),`, 'g'));
-  return new Set([...found].map(([, path]) => path));
+  return new Set([...stderr.matchAll(/^src\/(.*?):/gm)].map(([, path]) => path));
 }
 
 /** Of `[folder, target]` pairs, those that the lint lets pass. A target that ends in `.js` is a path under src/. */
 function allowedOf(imports) {
   const pathOf = ([folder], n) => `${folder}/probe-${n}.ts`;
-  const textOf = ([folder, to]) => `export type { X } from '${to.endsWith('.js') ? relative(folder, to) : to}';\n`;
-  const refused = refusedBy(
-    'noRestrictedImports',
-    Object.fromEntries(imports.map((i, n) => [pathOf(i, n), textOf(i)])),
-  );
+  const textOf = ([folder, to]) =>
+    `export type { X } from '${to.endsWith('.js') ? `./${relative(folder, to)}` : to}';\n`;
+  const refused = refusedOf(Object.fromEntries(imports.map((i, n) => [pathOf(i, n), textOf(i)])));
   return imports.filter((each, n) => !refused.has(pathOf(each, n)));
 }
 
@@ -60,6 +62,8 @@ test('a folder imports only what its job needs', () => {
     ['ops/sla', 'index.js'],
     ['connect', 'stores/index.js'],
     ['fetch', 'undici'],
+    ['poll', 'deliver/records.js'],
+    ['transform/builtin', 'read/html.js'],
   ];
   const wrong = [
     ['config', 'node:fs/promises'],
@@ -82,8 +86,23 @@ test('a folder imports only what its job needs', () => {
     ['consumer', 'kafka/offsets.js'],
     ['stores', 'source/source.js'],
     ['ops/sla', 'dedupe/index.js'],
+    ['transform', 'transform/builtin/rules.js'],
+    ['transform/builtin', 'dedupe/index.js'],
+    ['unlisted', 'runtime/log.js'],
   ];
   expect(allowedOf([...right, ...wrong])).toEqual(right);
+});
+
+test('every way to import is checked', () => {
+  const files = {
+    'read/a.ts': "import { request } from 'undici';",
+    'read/b.ts': "import 'undici';",
+    'read/c.ts': "export * from 'undici';",
+    'read/d.ts': "export * as http from 'undici';",
+    'read/e.ts': "export const load = () => import('undici');",
+    'read/f.ts': "export type Undici = typeof import('undici');",
+  };
+  expect(refusedOf({ ...files, 'read/g.ts': "// import 'undici';" })).toEqual(new Set(Object.keys(files)));
 });
 
 test('a cycle of imports is refused, even one of types alone', () => {
@@ -94,5 +113,11 @@ test('a cycle of imports is refused, even one of types alone', () => {
     'deliver/d.ts': "import type { C } from './c.js';\nexport type D = C[];\n",
     'deliver/e.ts': "import { a } from './a.js';\nexport const e = a;\n",
   };
-  expect(refusedBy('noImportCycles', files)).toEqual(new Set(Object.keys(files).slice(0, 4)));
+  const cwd = projectOf(files);
+  const { vcs: _, ...config } = JSON.parse(readFileSync(join(root, 'biome.json'), 'utf8'));
+  writeFileSync(join(cwd, 'biome.json'), JSON.stringify(config));
+  const args = ['lint', '--reporter=github', 'src'];
+  const { stdout } = spawnSync(join(root, 'node_modules/.bin/biome'), args, { cwd, encoding: 'utf8' });
+  const found = stdout.matchAll(/::error title=lint\/\w+\/noImportCycles,file=.*?src\/(.*?),/g);
+  expect(new Set([...found].map(([, path]) => path))).toEqual(new Set(Object.keys(files).slice(0, 4)));
 });
