@@ -39,9 +39,8 @@ const LAYERS = [
   ['kafka', [...BASE, 'kafka/client', 'kafka/state', 'kafka/ownership'], PARSERS],
   ['poll', DELIVERY, KAFKA],
   ['list', [...BASE, 'kafka/link.js', 'poll'], KAFKA],
-  ['source', [...DELIVERY, 'poll', 'list', 'transform/builtin/from-spec.js', 'transforms/from-spec.js'], KAFKA],
+  ['source', [...DELIVERY, 'poll', 'list', 'transform/builtin/from-spec.js'], KAFKA],
   // The entry points.
-  ['transforms', [...PUBLIC, 'read/html.js', 'read/links.js']],
   ['stores', [...ADD_ON, 'kafka/offset-store.js']],
   ['testing', [...ADD_ON, 'consumer/handler.js']],
   ['ops', [...ADD_ON, 'fetch/webhook.js']],
@@ -49,10 +48,7 @@ const LAYERS = [
   ['consumer', [...ADD_ON, 'deliver/dead-letter.js']],
   ['connect', [...ADD_ON, 'legacy/connect/import-target.js']],
   ['feeds', [...PUBLIC, 'source/remote-list.js', 'source/inspect.js']],
-  [
-    'cli',
-    [...PUBLIC, 'source/inspect.js', ...indexes('feeds', 'ops', 'admin', 'testing', 'transforms', 'transform/builtin')],
-  ],
+  ['cli', [...PUBLIC, 'source/inspect.js', ...indexes('feeds', 'ops', 'admin', 'testing', 'transform/builtin')]],
 ];
 
 const isWithin = (path, name) => `${path}/`.startsWith(`${name}/`);

@@ -6,7 +6,7 @@ import type { PolledFeed } from '../poll/polled-feed.js';
 import { SafeEmitter } from '../runtime/emitter.js';
 import { messageOf } from '../runtime/errors.js';
 import { createLog, type Log } from '../runtime/log.js';
-import { fromSpec } from '../transforms/from-spec.js';
+import { fromSpec } from '../transform/builtin/from-spec.js';
 import type { PollResult, RssSourceEvents } from '../types/events.js';
 import type { RssSource } from '../types/source.js';
 import type { SourceStatus } from '../types/status.js';

@@ -15,7 +15,7 @@ import protobuf from 'protobufjs';
 import { describe, expect, test } from 'vitest';
 import { createRssSource } from '../../src/index.js';
 import { createMemoryOffsetStore } from '../../src/testing/index.js';
-import { plainText } from '../../src/transforms/index.js';
+import { plainText } from '../../src/transform/builtin/index.js';
 import { readTopic, sharedBrokers, uniqueName } from '../support/broker.js';
 import { run } from '../support/commands.js';
 import { item, quiet, rss, serve } from '../support/feeds.js';

@@ -2,8 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { createRssSource } from '../../src/index.js';
 import { createMemoryOffsetStore, createMemorySink } from '../../src/testing/index.js';
-import { fromSpec, fullArticle, plainText, safeHtml } from '../../src/transforms/index.js';
-import { LIMITS } from '../../src/transforms/limits.js';
+import { fromSpec, fullArticle, plainText, safeHtml } from '../../src/transform/builtin/index.js';
+import { LIMITS } from '../../src/transform/builtin/limits.js';
 import { item, quiet, rss, serve } from '../support/feeds.js';
 
 const STORY =

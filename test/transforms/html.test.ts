@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { fromSpec, plainText, safeHtml } from '../../src/transforms/index.js';
+import { fromSpec, plainText, safeHtml } from '../../src/transform/builtin/index.js';
 import { html, recordOf, seeded } from './records.js';
 
 const A = 'https://a.example';

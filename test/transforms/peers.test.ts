@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { root, run, scratchFolder } from '../support/commands.js';
 
 const HOST = `
-  import { fullArticle, keep, plainText, safeHtml } from './src/transforms/index.ts';
+  import { fullArticle, keep, plainText, safeHtml } from './src/transform/builtin/index.ts';
   const record = { key: null, headers: {}, value: { feed: {}, id: 'a', title: 'Tides', link: 'https://a.example/', content: 'a' } };
   const context = { signal: new AbortController().signal, fetch: async () => new Response(Buffer.from('<main>High water</main>')) };
   (async () => {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { drop, fromSpec, keep, route } from '../../src/transforms/index.js';
+import { drop, fromSpec, keep, route } from '../../src/transform/builtin/index.js';
 import { html, recordOf, seeded } from './records.js';
 
 const DAY = 86_400_000;

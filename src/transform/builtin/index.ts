@@ -2,8 +2,8 @@
  * Ready-made transforms.
  * @module kafka-rss-source/transforms
  */
-export type { Transform, TransformContext } from '../types/transform.js';
-export type * from '../types/transform-spec.js';
+export type { Transform, TransformContext } from '../../types/transform.js';
+export type * from '../../types/transform-spec.js';
 export { fromSpec } from './from-spec.js';
 export { fullArticle } from './full-article.js';
 export { plainText } from './plain-text.js';

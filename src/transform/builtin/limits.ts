@@ -1,6 +1,6 @@
 import { createContext, Script } from 'node:vm';
 import { Parser } from 'htmlparser2';
-import { runInSlices, type Steps } from '../runtime/slices.js';
+import { runInSlices, type Steps } from '../../runtime/slices.js';
 
 export const LIMITS = {
   /** Of an HTML field in characters, and of a page in bytes. */

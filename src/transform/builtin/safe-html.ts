@@ -1,8 +1,8 @@
 import { escapeUTF8 } from 'entities/escape';
 import type SanitizeHtml from 'sanitize-html';
-import { firstPicture, htmlToText } from '../read/html.js';
-import type { FeedItem } from '../types/item.js';
-import type { Transform } from '../types/transform.js';
+import { firstPicture, htmlToText } from '../../read/html.js';
+import type { FeedItem } from '../../types/item.js';
+import type { Transform } from '../../types/transform.js';
 import { convertWithinLimits } from './limits.js';
 import { loadPeers } from './peers.js';
 import { repeatable } from './repeat.js';

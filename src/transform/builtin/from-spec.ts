@@ -1,6 +1,6 @@
-import { problemsOf, refuse, transformSpecSchema } from '../config/entry-points.js';
-import type { Transform } from '../types/transform.js';
-import type { TransformSpec } from '../types/transform-spec.js';
+import { problemsOf, refuse, transformSpecSchema } from '../../config/entry-points.js';
+import type { Transform } from '../../types/transform.js';
+import type { TransformSpec } from '../../types/transform-spec.js';
 import { fullArticle } from './full-article.js';
 import { plainText } from './plain-text.js';
 import { drop, keep, route } from './rules.js';

@@ -3,8 +3,8 @@ import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
 import type * as Mozilla from '@mozilla/readability';
 import pLimit from 'p-limit';
-import { settlesWithin } from '../runtime/deadline.js';
-import { RssSourceError } from '../runtime/errors.js';
+import { settlesWithin } from '../../runtime/deadline.js';
+import { RssSourceError } from '../../runtime/errors.js';
 import { LIMITS } from './limits.js';
 
 /** As much of linkedom's DOM as is used here. */

@@ -1,5 +1,5 @@
 import { createRequire } from 'node:module';
-import { messageOf, RssSourceError } from '../runtime/errors.js';
+import { messageOf, RssSourceError } from '../../runtime/errors.js';
 
 /** The last of its versions to run on Node 20. */
 const INSTALL_AS: Record<string, string> = { 'sanitize-html': 'sanitize-html@2.17.5' };

@@ -1,9 +1,9 @@
 import { unescape as percentDecoded } from 'node:querystring';
-import { problemsOf, refuse, transformSpecSchema } from '../config/entry-points.js';
-import { htmlToText } from '../read/html.js';
-import type { ContentType, FeedItem, FeedRecord } from '../types/item.js';
-import type { Transform } from '../types/transform.js';
-import type { Routes, Rule, Rules, TextMatch } from '../types/transform-spec.js';
+import { problemsOf, refuse, transformSpecSchema } from '../../config/entry-points.js';
+import { htmlToText } from '../../read/html.js';
+import type { ContentType, FeedItem, FeedRecord } from '../../types/item.js';
+import type { Transform } from '../../types/transform.js';
+import type { Routes, Rule, Rules, TextMatch } from '../../types/transform-spec.js';
 import { unlessTooCostly } from './limits.js';
 import { fold, hasWord } from './words.js';
 

@@ -1,6 +1,6 @@
 import type * as HtmlToText from 'html-to-text';
-import { htmlToText } from '../read/html.js';
-import type { Transform } from '../types/transform.js';
+import { htmlToText } from '../../read/html.js';
+import type { Transform } from '../../types/transform.js';
 import { convertWithinLimits, jsonBytes, LIMITS } from './limits.js';
 import { loadPeers } from './peers.js';
 import { repeatable } from './repeat.js';

@@ -1,5 +1,5 @@
-import type { FeedRecord } from '../types/item.js';
-import type { Transform, TransformContext } from '../types/transform.js';
+import type { FeedRecord } from '../../types/item.js';
+import type { Transform, TransformContext } from '../../types/transform.js';
 
 type Step = (record: FeedRecord) => Promise<FeedRecord>;
 
