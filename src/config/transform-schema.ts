@@ -44,11 +44,12 @@ const conditions = z
     newerThanMs: z.number().positive(),
     olderThanMs: z.number().positive(),
     enclosure: byShape((value) => (typeof value === 'boolean' ? z.boolean() : mediaTypes)),
+    caseSensitive: z.boolean(),
   })
   .partial();
 
 const rules = oneOrMore(
-  conditions.refine((rule) => Object.values(rule).some((each) => each !== undefined), {
+  conditions.refine(({ caseSensitive: _, ...rule }) => Object.values(rule).some((each) => each !== undefined), {
     message: 'must have a condition',
     when: ({ issues }) => issues.length === 0,
   }),

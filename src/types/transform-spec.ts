@@ -1,16 +1,22 @@
-/** A regular expression, as data. */
+/**
+ * A regular expression, as data. It sees every kind of hyphen as `-` and every kind of space as a plain one. Under the
+ * flag `u`, `\b` and `\w` know every script.
+ */
 export interface Pattern {
   pattern: string;
   /**
    * Any of `i`, `m`, `s` and `u`.
-   * @defaultValue `'iu'`
+   * @defaultValue `'iu'`, or `'u'` in a rule that is `caseSensitive`
    */
   flags?: string;
 }
 
 /**
  * A whole word or phrase in any case, or a pattern, or a list of which one must be found. In Chinese, Japanese, Korean,
- * Thai and like scripts a word matches anywhere.
+ * Thai and like scripts a word matches anywhere, and in Arabic and Hebrew also behind a joined article or preposition.
+ *
+ * A `*` at either end of a word stands for the rest of the word. A letter typed without an accent matches any accent. A
+ * typed accent must match, unless the item has the word in capitals. Hyphens and spaces between words are alike.
  */
 export type TextMatch = string | Pattern | readonly (string | Pattern)[];
 
@@ -25,7 +31,7 @@ export interface Rule {
   text?: TextMatch;
   author?: TextMatch;
   link?: TextMatch;
-  /** A whole category, in any case. */
+  /** A whole category, compared as words are. */
   category?: string | readonly string[];
   /** A language tag. `en` also matches `en-GB`. */
   language?: string | readonly string[];
@@ -37,6 +43,11 @@ export interface Rule {
   olderThanMs?: number;
   /** Whether it has an enclosure, or one of a type such as `audio` or `audio/mpeg`. */
   enclosure?: boolean | string | readonly string[];
+  /**
+   * Whether case counts in this rule's words and categories, and in its patterns that give no `flags`.
+   * @defaultValue `false`
+   */
+  caseSensitive?: boolean;
 }
 
 /** One rule, or a list of which one must match. */

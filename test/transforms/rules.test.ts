@@ -1,6 +1,7 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
-import { drop, fromSpec, keep, route } from '../../src/transform/builtin/index.js';
+import { expect, onTestFinished, test } from 'vitest';
+import { drop, fromSpec, keep, matches, route } from '../../src/transform/builtin/index.js';
+import { LIMITS } from '../../src/transform/builtin/limits.js';
 import { html, recordOf, seeded } from './records.js';
 
 const DAY = 86_400_000;
@@ -15,7 +16,7 @@ test.for([
   ['kafka', 'Kafka’s log', true],
   ['caf', 'café', false],
   ['café', 'CAFE\u0301', true],
-  ['cafe', 'cafe\u0301', false],
+  ['cafe', 'cafe\u0301', true],
   ['straße', 'STRASSE', true],
   ['istanbul', 'İSTANBUL', true],
   ['οδος', 'ΟΔΟΣ.', true],
@@ -35,8 +36,59 @@ test.for([
   ['กรุงเทพ', 'ที่กรุงเทพมหานคร', true],
   ['서울', '서울에서', true],
   ['x', '𐐷x', false],
-])('the word %j in the title %j: %s', ([words, title, matches]) => {
-  expect(keep({ words })(recordOf({ title })) !== null).toBe(matches);
+  ['Nestle', 'Nestlé™ buys', true],
+  ['Lodz', 'Łódź', true],
+  ['Tromsø', 'Tromso', false],
+  ['coeur', 'Le cœur', true],
+  ['Viet', 'Việt Nam', true],
+  ['Viêt', 'Việt Nam', true],
+  ['Timișoara', 'Timişoara', true],
+  ['côte', 'La cote', false],
+  ['côte', 'Cote', false],
+  ['côte', 'été, cote, côte', true],
+  ['côte', 'La COTE est calme', true],
+  ['CÔTE', 'la côte', true],
+  ['Αθήνα', 'ΣΤΗΝ ΑΘΗΝΑ', true],
+  ['ποτέ', 'πότε', false],
+  ['ёлка', 'Елка', true],
+  ['елка', 'Ёлка', true],
+  ['мои', 'мой', false],
+  ['паром', 'паро\u0301м', true],
+  ['कम', 'काम', false],
+  ['かき', 'かぎ', false],
+  ['서우', '서울', false],
+  ['COVID-19', 'Covid\u201119', true],
+  ['covid\u201319', 'COVID 19', true],
+  ['climate change', 'climate-change denial', true],
+  ['new york', 'Something new - York', false],
+  ['-5', 'at \u22125 degrees', true],
+  ['-5', 'at 5 degrees', false],
+  ['паром*', 'Паром', true],
+  ['паром*', 'Расписание парома', true],
+  ['Bahn*', 'Autobahn', false],
+  ['*bahn', 'Autobahn', true],
+  ['*bahn', 'Bahnstreik', false],
+  ['*bahn*', 'Autobahnen', true],
+  ['морск* порт*', 'У морского порта', true],
+  ['морск* порт*', 'У морского речного порта', false],
+  ['neue *bahn', 'Die neue Autobahn', true],
+  ['neue bahn', 'Die neue Autobahn', false],
+  ['anti-*', 'An anti-war march', true],
+  ['anti-*', 'Antique', false],
+  ['M*A*S*H', 'M*A*S*H returns', true],
+  ['***', 'Three stars', false],
+  ['ميناء', 'وبالميناء', true],
+  ['ميناء', 'للميناء', true],
+  ['القاهرة', 'للقاهرة', true],
+  ['لبنان', 'للبنان', true],
+  ['مصر', 'مِصْر', true],
+  ['أمريكا', 'امريكا', true],
+  ['علم', 'معلم', false],
+  ['נמל', 'ובנמל', true],
+  ['בית ספר', 'לבית הספר', true],
+  ['שלום', 'אבשלום', false],
+])('the word %j in the title %j: %s', ([words, title, isMatch]) => {
+  expect(keep({ words })(recordOf({ title })) !== null).toBe(isMatch);
 });
 
 test.for([
@@ -52,6 +104,15 @@ test.for([
   [{ pattern: 'CVE-\\d{4}' }, html('<i>cve</i>-2026'), true],
   [{ title: { pattern: '^WHO\\b', flags: '' } }, { title: 'Who is it' }, false],
   [{ title: ['pier', { pattern: '^ad:' }] }, { title: 'AD: boats' }, true],
+  [{ words: 'US', caseSensitive: true }, { title: 'US ports' }, true],
+  [{ words: 'US', caseSensitive: true }, { title: 'Tell us' }, false],
+  [{ title: 'Nestle*', caseSensitive: true }, { title: 'Nestlés' }, true],
+  [{ pattern: 'US', caseSensitive: true }, { title: 'us' }, false],
+  [{ title: { pattern: 'US', flags: 'i' }, caseSensitive: true }, { title: 'us' }, true],
+  [{ category: 'IT', caseSensitive: true }, { categories: ['it'] }, false],
+  [{ category: 'economie' }, { categories: ['Économie'] }, true],
+  [{ category: 'sport*' }, { categories: ['Sports'] }, true],
+  [{ category: 'life' }, { categories: ['sea life', 'wildlife'] }, false],
   [{ author: 'ann' }, { author: 'Bo, Ann Lee' }, true],
   [{ author: { pattern: '.*' } }, {}, false],
   [{ link: 'a.example' }, { link: 'https://www.a.example/x' }, true],
@@ -81,11 +142,55 @@ test.for([
   [{ enclosure: ['audio/mp', 'video'] }, attached('audio/mp4'), false],
   [{ title: 'pier', language: 'de' }, { title: 'pier', language: 'en' }, false],
   [[{ language: 'de' }, { title: 'pier' }], { title: 'pier', language: 'en' }, true],
-])('%j on %j: %s', ([rules, fields, matches]) => {
+])('%j on %j: %s', ([rules, fields, isMatch]) => {
   const record = recordOf(fields);
   const stored = JSON.parse(JSON.stringify(rules));
-  expect(keep(rules)(record)).toBe(matches ? record : null);
-  expect(fromSpec({ drop: stored })(record)).toBe(matches ? null : record);
+  expect(keep(rules)(record)).toBe(isMatch ? record : null);
+  expect(matches(rules, record.value)).toBe(isMatch);
+  expect(fromSpec({ drop: stored })(record)).toBe(isMatch ? null : record);
+});
+
+test.for([
+  ['\\bпаром\\b', 'Паром ушёл', true],
+  ['\\bпаром', 'Электропаром', false],
+  ['\\b(?:caf|x)\\b', 'café', false],
+  ['\\Bпаром', 'Электропаром', true],
+  ['\\bAI\\b', '生成AIの未来', true],
+  ['\\b東京\\b', '今日の東京は', true],
+  ['^\\w+$', 'भारत', true],
+  ['^[\\w-]+$', 'Санкт-Петербург', true],
+  ['\\W', 'ёж', false],
+  ['[\\W\\d]', 'ёж', false],
+  ['^[^\\W\\d]+$', 'ёж', true],
+  ['[^\\W\\d]', '1 2', false],
+  ['\\\\b', 'a\\b', true],
+  ['COVID-19 tests', 'COVID\u201119\u00a0tests', true],
+  ['a\u2013b\\u00a0c', 'a-b c', true],
+  ['a[\\u2010-\\u2015]b', 'a\u2013b', true],
+  ['[a\u2013z]', 'm', false],
+  ['[\\u00a0-\\uffff]', 'a b', false],
+  ['café', 'cafe\u0301', true],
+])('the pattern %j in the title %j: %s', ([pattern, title, isMatch]) => {
+  expect(matches({ pattern }, recordOf({ title }).value)).toBe(isMatch);
+});
+
+test('on ASCII a pattern means what it does in JavaScript', () => {
+  const atoms = String.raw`a b? 1 _ \b \B \w \W+ [\w.] [^\w] [\W_] [^\Wa] [+-] [\b] - \. (?:a|\b) | ^ $`.split(' ');
+  const source = fc.array(fc.constantFrom(...atoms), { minLength: 1, maxLength: 4 }).map((each) => each.join(''));
+  const property = fc.property(source, fc.array(fc.stringMatching(/^[ab1_ .-]{1,5}$/)), (pattern, titles) => {
+    const found = titles.filter((title) => matches({ title: { pattern } }, recordOf({ title }).value));
+    expect(found).toEqual(titles.filter((title) => new RegExp(pattern, 'iu').test(title)));
+  });
+  fc.assert(property, seeded);
+});
+
+test('matches sees a change to the rules, and checks them', () => {
+  const rule = { words: ['pier'] };
+  const { value } = recordOf({ title: 'Ferry' });
+  expect(matches(rule, value)).toBe(false);
+  rule.words.push('ferry');
+  expect(matches(rule, value)).toBe(true);
+  expect(() => matches({ titel: 'a' }, value)).toThrow(/titel: unknown option/);
 });
 
 test('a word is found between any separators, and never inside a longer one', () => {
@@ -109,11 +214,15 @@ test('the first route to match names the topic', () => {
   expect(fromSpec({ route: [...routes, { topic: 'rest' }] })(items[2])).toEqual({ ...items[2], topic: 'rest' });
 });
 
-test('a pattern that would never end lets the item through, with a header', () => {
+test('a search that cannot finish neither keeps, drops nor routes', () => {
   const record = recordOf({ title: `${'a'.repeat(100)}!` });
-  const transform = keep({ pattern: '^(a+)+$' });
-  expect(transform(record)).toEqual({ ...record, headers: { ...record.headers, 'rss.rules.error': 'timeout' } });
-  expect(transform(recordOf({ title: 'b' }))).toBeNull();
+  const rule = { pattern: '^(a+)+$' };
+  const { blockingMs } = LIMITS;
+  onTestFinished(() => void Object.assign(LIMITS, { blockingMs }));
+  LIMITS.blockingMs = 100;
+  const uses = [keep(rule), drop(rule), route({ ...rule, topic: 'private' }), ({ value }) => matches(rule, value)];
+  for (const use of uses) expect(() => use(record)).toThrow(expect.objectContaining({ code: 'invalid' }));
+  expect(uses[0](recordOf({ title: 'b' }))).toBeNull();
 });
 
 test('a word is found at the end of long and deeply nested HTML', () => {
@@ -123,6 +232,7 @@ test('a word is found at the end of long and deeply nested HTML', () => {
 test.for([
   [{ keep: {} }, 'keep: must have a condition'],
   [{ keep: { words: undefined } }, 'keep: must have a condition'],
+  [{ keep: { caseSensitive: true } }, 'keep: must have a condition'],
   [{ keep: [] }, 'keep: must not be an empty list'],
   [{ keep: 'kafka' }, 'keep: Invalid input: expected object'],
   [{ drop: [{ words: 'a' }, { titel: 'a' }] }, 'drop[1].titel: unknown option'],

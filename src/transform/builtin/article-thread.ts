@@ -5,6 +5,7 @@ import type * as Mozilla from '@mozilla/readability';
 import pLimit from 'p-limit';
 import { settlesWithin } from '../../runtime/deadline.js';
 import { RssSourceError } from '../../runtime/errors.js';
+import { cpuMs } from './cpu-time.js';
 import { LIMITS } from './limits.js';
 
 /** As much of linkedom's DOM as is used here. */
@@ -68,40 +69,58 @@ function extract(job: Job, { parseHTML }: Linkedom, { Readability }: typeof Mozi
   return { base, html: outermost.map((each) => each.outerHTML).join('\n') };
 }
 
-const oneAtATime = pLimit(1);
-let thread: Worker | undefined;
+interface Thread {
+  worker: Worker;
+  /** Resolves once it has loaded its libraries, to its folder in `/proc` if there is one. */
+  ready: Promise<(string | undefined)[]>;
+}
 
-/** Starts the thread unless it runs, with the paths of linkedom and Readability. It does not keep the process alive. */
-export function startThread(paths: string[]): Worker {
+const oneAtATime = pLimit(1);
+let thread: Thread | undefined;
+
+/** Starts the thread unless it runs, with the paths of its libraries. It does not keep the process alive. */
+export function startThread(paths: string[]): Thread {
   if (thread) return thread;
   const source = `
     const { parentPort, workerData } = require('node:worker_threads');
     const libraries = workerData.map((path) => require(path));
+    const { existsSync, readlinkSync } = require('node:fs');
+    parentPort.postMessage(existsSync('/proc/thread-self') ? readlinkSync('/proc/thread-self') : undefined);
     parentPort.on('message', (job) => parentPort.postMessage((${extract})(job, ...libraries)));`;
   const resourceLimits = { maxOldGenerationSizeMb: 512 };
-  const started = new Worker(source, { eval: true, workerData: paths, execArgv: [], resourceLimits });
-  started.on('error', () => end(started)).unref();
-  thread = started;
-  return started;
+  const worker = new Worker(source, { eval: true, workerData: paths, execArgv: [], resourceLimits });
+  thread = { worker, ready: once(worker, 'message') };
+  thread.ready.catch(() => {});
+  worker.on('error', () => end(worker)).unref();
+  return thread;
 }
 
-function end(ended: Worker): void {
-  if (thread === ended) thread = undefined;
-  void ended.terminate();
+function end(worker: Worker): void {
+  if (thread?.worker === worker) thread = undefined;
+  void worker.terminate();
 }
 
-/** Rejects if the libraries fail on the page or take too long, or the signal is aborted. */
+/** How often the thread's CPU time is looked at. */
+const CHECK_MS = 250;
+
+/** Rejects if the libraries fail on the page or take too much CPU time, or the signal is aborted. */
 export function readArticle(paths: string[], job: Job, signal: AbortSignal): Promise<Article> {
   return oneAtATime(async () => {
     signal.throwIfAborted();
-    const reader = startThread(paths);
+    const { worker, ready } = startThread(paths);
     try {
-      reader.postMessage(job);
-      const answer = once(reader, 'message', { signal });
-      if (!(await settlesWithin(LIMITS.readingMs, answer))) throw new RssSourceError('timeout', 'The page is too slow');
+      // The timer of each wait keeps the process alive.
+      while (!(await settlesWithin(CHECK_MS, ready))) signal.throwIfAborted();
+      const [folder] = await ready;
+      const limit = cpuMs(folder) + LIMITS.readingMs;
+      worker.postMessage(job);
+      const answer = once(worker, 'message', { signal });
+      while (!(await settlesWithin(CHECK_MS, answer))) {
+        if (cpuMs(folder) > limit) throw new RssSourceError('timeout', 'The page is too slow');
+      }
       return (await answer)[0];
     } catch (error) {
-      end(reader);
+      end(worker);
       throw error;
     }
   });

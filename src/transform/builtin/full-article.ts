@@ -14,7 +14,7 @@ import { fitsLimits, jsonBytes, LIMITS } from './limits.js';
 import { loadPeers } from './peers.js';
 import { repeatEarlier } from './repeat.js';
 import { LAZY_SOURCES } from './safe-html.js';
-import { fold, stemsOf } from './words.js';
+import { spellingOf, stemsOf } from './words.js';
 
 const PEERS = ['linkedom', '@mozilla/readability'];
 /** Readability finds something on any page, even one that says only "Loading". */
@@ -59,7 +59,7 @@ function isArticle(html: string, item: FeedItem): boolean {
   const text = htmlToText(html);
   const given = htmlToText((item.fullContent ?? item.content ?? '').slice(0, html.length * 2));
   if (text.length < Math.max(SHORTEST_ARTICLE, given.length / 2)) return false;
-  const folded = fold(text);
+  const { folded } = spellingOf(text);
   const clues = [item.title, given].map((each) => stemsOf(each.slice(0, 500))).filter(({ length }) => length >= 3);
   return (
     clues.length === 0 ||

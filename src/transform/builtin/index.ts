@@ -7,5 +7,5 @@ export type * from '../../types/transform-spec.js';
 export { fromSpec } from './from-spec.js';
 export { fullArticle } from './full-article.js';
 export { plainText } from './plain-text.js';
-export { drop, keep, route } from './rules.js';
+export { drop, keep, matches, route } from './rules.js';
 export { safeHtml } from './safe-html.js';

@@ -1,37 +1,47 @@
 import { unescape as percentDecoded } from 'node:querystring';
 import { problemsOf, refuse, transformSpecSchema } from '../../config/entry-points.js';
 import { htmlToText } from '../../read/html.js';
+import { RssSourceError } from '../../runtime/errors.js';
 import type { ContentType, FeedItem, FeedRecord } from '../../types/item.js';
 import type { Transform } from '../../types/transform.js';
 import type { Routes, Rule, Rules, TextMatch } from '../../types/transform-spec.js';
-import { unlessTooCostly } from './limits.js';
-import { fold, hasWord } from './words.js';
+import { LIMITS, unlessTooCostly } from './limits.js';
+import { compilePattern, withPlainSeparators } from './patterns.js';
+import { Phrase, type Spelling, spellingOf } from './words.js';
 
-type Field = 'title' | 'text' | 'author' | 'link';
+type Field = 'title' | 'text' | 'author' | 'link' | 'categories';
 
 const textOf = (text: string | undefined, type: ContentType | undefined) =>
   text && (type === 'text' ? text : htmlToText(text));
 
 /** An item's fields as rules search them. Each is worked out once, and only if a rule asks. */
 class Searched {
-  readonly #plain: Partial<Record<Field, string[]>> = {};
-  readonly #folded: Partial<Record<Field, string[]>> = {};
+  readonly #texts: Partial<Record<Field, string[]>> = {};
+  readonly #forPatterns: Partial<Record<Field, string[]>> = {};
+  readonly #forWords: Partial<Record<Field, Spelling[]>> = {};
 
   constructor(readonly item: FeedItem) {}
 
-  plain(field: Field): string[] {
+  #textsOf(field: Field): string[] {
     const { item } = this;
-    this.#plain[field] ??= (
+    this.#texts[field] ??= (
       field === 'text'
         ? [textOf(item.content, item.contentType), textOf(item.fullContent, item.fullContentType)]
-        : [item[field]]
-    ).filter((text) => text !== undefined);
-    return this.#plain[field];
+        : [item[field]].flat()
+    ).filter((text) => typeof text === 'string');
+    return this.#texts[field];
   }
 
-  folded(field: Field): string[] {
-    this.#folded[field] ??= this.plain(field).map((text) => fold(field === 'link' ? percentDecoded(text) : text));
-    return this.#folded[field];
+  forPatterns(field: Field): string[] {
+    this.#forPatterns[field] ??= this.#textsOf(field).map(withPlainSeparators);
+    return this.#forPatterns[field];
+  }
+
+  forWords(field: Field): Spelling[] {
+    this.#forWords[field] ??= this.#textsOf(field).map((text) =>
+      spellingOf(field === 'link' ? percentDecoded(text) : text),
+    );
+    return this.#forWords[field];
   }
 }
 
@@ -39,17 +49,17 @@ type Condition = (searched: Searched) => boolean;
 
 const listOf = <T>(given: T | readonly T[]): T[] => (Array.isArray(given) ? [...given] : [given as T]);
 
-function found(match: TextMatch, ...fields: Field[]): Condition {
+function found(match: TextMatch, caseSensitive: boolean, ...fields: Field[]): Condition {
   const entries = listOf(match);
-  const words = entries.filter((entry) => typeof entry === 'string').map(fold);
+  const phrases = entries.filter((entry) => typeof entry === 'string').map((each) => new Phrase(each, caseSensitive));
   const patterns = entries
     .filter((entry) => typeof entry !== 'string')
-    .map(({ pattern, flags = 'iu' }) => new RegExp(pattern, flags));
+    .map(({ pattern, flags = caseSensitive ? 'u' : 'iu' }) => compilePattern(pattern, flags));
   return (searched) =>
     fields.some(
       (field) =>
-        words.some((word) => searched.folded(field).some((text) => hasWord(text, word))) ||
-        patterns.some((pattern) => searched.plain(field).some((text) => pattern.test(text))),
+        phrases.some((phrase) => searched.forWords(field).some((text) => phrase.isIn(text))) ||
+        patterns.some((pattern) => searched.forPatterns(field).some((text) => pattern.test(text))),
     );
 }
 
@@ -61,8 +71,10 @@ function kindOf(wanted: string[], separator: string): (value?: string) => boolea
 
 const ageOf = ({ published, date }: FeedItem) => Date.now() - Date.parse(published ?? date ?? '') || 0;
 
+type Given = Required<Omit<Rule, 'caseSensitive'>>;
+
 /** The cheap ones come first. */
-const CONDITIONS: { [Name in keyof Required<Rule>]: (given: Required<Rule>[Name]) => Condition } = {
+const CONDITIONS: { [Name in keyof Given]: (given: Given[Name], caseSensitive: boolean) => Condition } = {
   newerThanMs: (ms) => (searched) => ageOf(searched.item) < ms,
   olderThanMs: (ms) => (searched) => ageOf(searched.item) > ms,
   labels(labels) {
@@ -79,48 +91,78 @@ const CONDITIONS: { [Name in keyof Required<Rule>]: (given: Required<Rule>[Name]
     const isWanted = kindOf(types, '/');
     return ({ item }) => (item.enclosures ?? []).some(({ type }) => isWanted(type?.split(';')[0]?.trim()));
   },
-  category(names) {
-    const wanted = new Set(listOf(names).map(fold));
-    return ({ item }) => (item.categories ?? []).some((name) => wanted.has(fold(name)));
+  category(names, caseSensitive) {
+    const wanted = listOf(names).map((name) => new Phrase(name, caseSensitive));
+    return (searched) => searched.forWords('categories').some((name) => wanted.some((each) => each.isAllOf(name)));
   },
-  author: (match) => found(match, 'author'),
-  link: (match) => found(match, 'link'),
-  title: (match) => found(match, 'title'),
-  text: (match) => found(match, 'text'),
-  words: (words) => found(words, 'title', 'text'),
-  pattern(sources) {
+  author: (match, caseSensitive) => found(match, caseSensitive, 'author'),
+  link: (match, caseSensitive) => found(match, caseSensitive, 'link'),
+  title: (match, caseSensitive) => found(match, caseSensitive, 'title'),
+  text: (match, caseSensitive) => found(match, caseSensitive, 'text'),
+  words: (words, caseSensitive) => found(words, caseSensitive, 'title', 'text'),
+  pattern(sources, caseSensitive) {
     const patterns = listOf(sources).map((pattern) => ({ pattern }));
-    return found(patterns, 'title', 'text');
+    return found(patterns, caseSensitive, 'title', 'text');
   },
 };
 
 function conditionsOf(rule: Rule): Condition[] {
-  const compile = <Name extends keyof Rule>(name: Name) =>
-    rule[name] === undefined ? [] : [CONDITIONS[name](rule[name] as Required<Rule>[Name])];
-  return (Object.keys(CONDITIONS) as (keyof Rule)[]).flatMap(compile);
+  const compile = <Name extends keyof Given>(name: Name) =>
+    rule[name] === undefined ? [] : [CONDITIONS[name](rule[name] as Given[Name], rule.caseSensitive ?? false)];
+  return (Object.keys(CONDITIONS) as (keyof Given)[]).flatMap(compile);
 }
 
 /** A search for words in a field shorter than this needs no time limit, which would cost more than the search. */
 const SHORT = 64 * 1024;
 
 const isShort = ({ title, author, link, content, fullContent }: FeedItem) =>
-  [title, author, link, content, fullContent].every((text = '') => text.length < SHORT);
+  [title, author, link, content, fullContent].every((text) => !text || text.length < SHORT);
 
-const hasPattern = ({ pattern, title, text, author, link }: Rule) =>
-  pattern !== undefined || [title, text, author, link].flat().some((match) => typeof match === 'object');
+const mayBeSlow = ({ words, pattern, title, text, author, link, category }: Rule) =>
+  pattern !== undefined ||
+  [words, title, text, author, link, category]
+    .flat()
+    .some((match) => typeof match === 'object' || match?.includes('*'));
 
-/** A transform that acts on the index of the first rule to match, or -1. */
-function byRules(rules: Rule[], act: (record: FeedRecord, index: number) => FeedRecord | null): Transform {
+/** Gives the index of the first rule that an item matches, or -1. */
+type Search = (item: FeedItem) => number;
+
+function searchFor(rules: Rule[]): Search {
   const compiled = rules.map(conditionsOf);
-  const mayBeSlow = rules.some(hasPattern);
-  return (record) => {
-    const searched = new Searched(record.value);
+  const needsLimit = rules.some(mayBeSlow);
+  return (item) => {
+    const searched = new Searched(item);
     const search = () => compiled.findIndex((conditions) => conditions.every((holds) => holds(searched)));
-    const index = mayBeSlow || !isShort(record.value) ? unlessTooCostly(search) : search();
-    // When in doubt, send.
-    if (index === undefined) return { ...record, headers: { ...record.headers, 'rss.rules.error': 'timeout' } };
-    return act(record, index);
+    const index = needsLimit || !isShort(item) ? unlessTooCostly(search) : search();
+    if (index !== undefined) return index;
+    const problem = `The rules could not finish searching the item within ${LIMITS.blockingMs} ms of CPU time`;
+    throw new RssSourceError('invalid', `${problem}. Look for a pattern with nested repeats, such as (a+)+`);
   };
+}
+
+function byRules(rules: Rule[], act: (record: FeedRecord, index: number) => FeedRecord | null): Transform {
+  const search = searchFor(rules);
+  return (record) => act(record, search(record.value));
+}
+
+/** What `matches` has compiled, by the rules' JSON, since a caller may build or change them between calls. */
+const searches = new Map<string, Search>();
+const MOST_SEARCHES = 1000;
+
+/**
+ * Tells whether an item, such as the value of a consumed record, matches one of the rules, exactly as `keep` decides
+ * it. Throws a `config` error for a wrong rule, and an `invalid` error if the search cannot finish.
+ */
+export function matches(rules: Rules, item: FeedItem): boolean {
+  const key = JSON.stringify(rules);
+  let search = searches.get(key);
+  if (!search) {
+    refuse(problemsOf(transformSpecSchema, { keep: rules }));
+    if (searches.size >= MOST_SEARCHES) searches.clear();
+    search = searchFor(listOf(rules));
+    searches.set(key, search);
+  }
+  return search(item) >= 0;
 }
 
 /** Filters out every item that matches none of the rules. Throws a `config` error for a wrong rule. */
