@@ -12,7 +12,8 @@ const PARSERS = ['feedsmith', 'htmlparser2'];
 
 const BASE = ['runtime', 'types', 'config'];
 const STAGES = [...BASE, 'schedule', 'fetch', 'read', 'dedupe', 'legacy'];
-const DELIVERY = [...STAGES, 'transform', 'deliver', 'kafka/link.js'];
+const DELIVERY = [...STAGES, 'transform', 'deliver', 'kafka'];
+const KAFKA_TYPES = ['deliver/link.js', 'kafka/types.js'];
 const PUBLIC = ['runtime', 'types', 'config/entry-points.js', 'index.js'];
 const indexes = (...folders) => folders.map((folder) => `${folder}/index.js`);
 const ADD_ON = [...PUBLIC, 'kafka/client', ...indexes('stores', 'testing', 'ops', 'admin', 'consumer')];
@@ -27,18 +28,18 @@ const LAYERS = [
   ['config', BASE, [...NETWORK, ...SYSTEM, ...KAFKA]],
   ['schedule', BASE, [...NETWORK, ...KAFKA]],
   ['fetch', BASE, [...PARSERS, ...KAFKA]],
-  ['read', BASE, [...NETWORK, ...SYSTEM, ...KAFKA]],
+  ['read', [...BASE, 'schedule/skip-times.js'], [...NETWORK, ...SYSTEM, ...KAFKA]],
   ['dedupe', [...BASE, 'read'], [...NETWORK, ...SYSTEM, ...KAFKA]],
   ['legacy', [...BASE, 'read', 'dedupe'], [...NETWORK, ...SYSTEM, ...KAFKA]],
   ['transform', STAGES, KAFKA],
   ['transform/builtin', ['runtime', 'types', 'config/entry-points.js', 'read/html.js', 'read/links.js'], KAFKA],
   ['deliver', [...STAGES, 'transform'], KAFKA],
-  ['kafka/client', ['runtime', 'types/link.js', 'config/kafka.js', 'config/secrets.js'], PARSERS],
-  ['kafka/state', [...BASE, 'kafka/client'], PARSERS],
-  ['kafka/ownership', ['runtime', 'types', 'kafka/client', 'kafka/state'], PARSERS],
-  ['kafka', [...BASE, 'kafka/client', 'kafka/state', 'kafka/ownership'], PARSERS],
+  ['kafka/client', ['runtime', 'deliver/link.js', 'config/kafka.js', 'config/secrets.js'], PARSERS],
+  ['kafka/state', [...BASE, ...KAFKA_TYPES, 'kafka/client'], PARSERS],
+  ['kafka/ownership', ['runtime', 'types', ...KAFKA_TYPES, 'kafka/client', 'kafka/state'], PARSERS],
+  ['kafka', [...BASE, 'deliver/link.js', 'kafka/client', 'kafka/state', 'kafka/ownership'], PARSERS],
   ['poll', DELIVERY, KAFKA],
-  ['list', [...BASE, 'kafka/link.js', 'poll'], KAFKA],
+  ['list', [...BASE, 'kafka', 'poll'], KAFKA],
   ['source', [...DELIVERY, 'poll', 'list', 'transform/builtin/from-spec.js'], KAFKA],
   // The entry points.
   ['stores', [...ADD_ON, 'kafka/offset-store.js']],

@@ -5,11 +5,11 @@ import type { MemoryBudget } from '../runtime/memory-budget.js';
 import { nextTurn } from '../runtime/slices.js';
 import type { TransformStage } from '../transform/stage.js';
 import type { Commit } from '../types/events.js';
-import type { Refusal } from '../types/link.js';
 import { BatchLimits } from './batch-limits.js';
 import type { DeliveryMonitor, Destination, Step } from './destination.js';
 import type { FeedBuffer, Leftovers, Write } from './feed-buffer.js';
 import { Job } from './job.js';
+import type { Refusal } from './link.js';
 import type { Prepared, RecordMaker } from './records.js';
 
 const LOAD_KEYS = 2000;

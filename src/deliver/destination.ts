@@ -3,8 +3,8 @@ import { createRedact, type Redact, safeCause } from '../config/secrets.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
 import { shareStore } from '../runtime/shared-store.js';
 import type { AdapterContext, OffsetStore, RecordSink, TransactionHook } from '../types/adapters.js';
-import type { KafkaLink, Refusal } from '../types/link.js';
 import type { Write } from './feed-buffer.js';
+import type { KafkaLink, Refusal } from './link.js';
 import type { Prepared } from './records.js';
 
 type Side = 'sink' | 'store';
@@ -102,7 +102,7 @@ export class Destination {
 
   load(keys: readonly string[], signal: AbortSignal): Promise<ReadonlyMap<string, string>> {
     const store = this.#store;
-    if (!store) return this.#kafka.load(keys, signal);
+    if (!store) return this.#kafka.store.load(keys, signal);
     return attempt('store', 'Loading state', async () => {
       const loaded = await store.load(keys, { signal });
       if (typeof loaded?.get !== 'function') throw new TypeError('load() must resolve with a Map');
@@ -113,7 +113,7 @@ export class Destination {
   /** Where sink and store commit apart, `reachedSink` is called in between, so that a retry repeats no record. */
   async commit(writes: readonly Write[], signal: AbortSignal, reachedSink: () => void): Promise<Refusal | undefined> {
     const changes = new Map(writes.map(({ key, state }) => [key, state]));
-    if (!this.#sink && !this.#store) return this.#kafka.commit(recordsOf(writes, 'wire'), changes, signal);
+    if (!this.#sink && !this.#store) return this.#kafka.store.commit(recordsOf(writes, 'wire'), changes, signal);
     if (this.#transaction) return this.#commitThrough(this.#transaction, writes, changes, signal);
     const refusal = await this.#write(writes, { signal });
     if (refusal) return refusal;
@@ -140,7 +140,7 @@ export class Destination {
     const sink = this.#sink;
     if (!sink) {
       const wire = recordsOf(writes, 'wire');
-      return wire.length > 0 ? this.#kafka.commit(wire, new Map(), context.signal) : undefined;
+      return wire.length > 0 ? this.#kafka.sink.write(wire, context.signal) : undefined;
     }
     const records = recordsOf(writes, 'output');
     if (records.length > 0)
@@ -152,7 +152,7 @@ export class Destination {
     // A write that outlasted stop() finds the store closed.
     context.signal.throwIfAborted();
     const store = this.#store;
-    if (!store) return this.#kafka.commit([], changes, context.signal);
+    if (!store) return this.#kafka.store.commit([], changes, context.signal);
     await attempt('store', 'Saving state', () => store.save(changes, context));
     return undefined;
   }

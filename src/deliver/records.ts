@@ -7,9 +7,9 @@ import { messageOf, RssSourceError } from '../runtime/errors.js';
 import { bytesOf } from '../runtime/memory-budget.js';
 import type { Skipped, SkipReason } from '../types/events.js';
 import type { FeedItem, FeedRecord } from '../types/item.js';
-import type { KafkaLink, WireRecord } from '../types/link.js';
 import { cutTo, deadLetterOf, withCause } from './dead-letter.js';
 import { serializerFor } from './formats.js';
+import type { KafkaSink, WireRecord } from './link.js';
 import type { Progress } from './pending.js';
 
 /** What one item adds to a commit. */
@@ -30,7 +30,7 @@ export interface Prepared {
 
 export const isSent = ({ skipped, withheld }: Prepared): boolean => !skipped && !withheld;
 
-type Sizes = Pick<KafkaLink, 'sizeOf' | 'maxRecordBytes'>;
+type Sizes = Pick<KafkaSink, 'sizeOf' | 'maxRecordBytes'>;
 
 const roughSize = ({ title, content, fullContent, raw }: FeedItem) =>
   300 + title.length + (content?.length ?? 0) + (fullContent?.length ?? 0) + (raw?.length ?? 0);
@@ -152,7 +152,7 @@ export class RecordMaker {
     const { record, original } = prepared;
     const wire = wireOf(record, value);
     const bytes = sizes.sizeOf(wire);
-    const limit = sizes.maxRecordBytes(wire.topic);
+    const limit = sizes.maxRecordBytes;
     if (bytes <= limit) return { record, original, output: record, wire, bytes };
     return this.#skip(
       change,
@@ -181,7 +181,7 @@ export class RecordMaker {
     const whole = deadLetterOf(record, topic, reason, message);
     const sizes = this.#sizes();
     if (!sizes) return { record, skipped, output: whole, bytes: roughSize(record.value) };
-    const limit = Math.min(fits, sizes.maxRecordBytes(topic));
+    const limit = Math.min(fits, sizes.maxRecordBytes);
     for (let letter = whole, length = limit; length > 0; length >>= 1, letter = cutTo(whole, length)) {
       const wire = wireOf(letter, JSON.stringify(letter.value));
       const bytes = sizes.sizeOf(wire);

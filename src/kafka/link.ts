@@ -1,32 +1,35 @@
+import type { KafkaLink } from '../deliver/link.js';
 import { type ErrorCode, RssSourceError } from '../runtime/errors.js';
-import type { KafkaLink, LinkOptions } from '../types/link.js';
-import { Cluster } from './client/cluster.js';
+import { shareNextRun } from '../runtime/shared-run.js';
+import { nextTurn } from '../runtime/slices.js';
 import type { Denials } from './client/denials.js';
 import { isUnanswered, kafkaError, stopped } from './client/errors.js';
 import { Calls } from './client/lifetime.js';
 import { topicsOf } from './client/producer.js';
 import { maxRecordBytes, sizeOf } from './client/sizes.js';
-import { PlainLink } from './plain-link.js';
-import { offsetsTopicOf } from './state/format.js';
-import { listLogOf, type OffsetsCall } from './state/list-log.js';
-import { TransactionalLink } from './transactional-link.js';
-
-export { connectToList } from './list-connection.js';
+import type { Connection } from './connection.js';
+import { PlainSink } from './sink.js';
+import { Task } from './task.js';
+import type { LinkOptions } from './types.js';
 
 const PING_EVERY_MS = 1000;
 const PING_MS = 4000;
 
-/** The Kafka sink and store. Nothing is loaded or connected before `open`. */
-export function createKafkaLink(options: LinkOptions): KafkaLink {
-  const { name, kafka, log, listener, keepsState, topics } = options;
-  const code: ErrorCode = topics.length > 0 || !keepsState ? 'sink' : 'store';
-  const offsetsTopic = offsetsTopicOf(name);
-  const context = { kafka, log, code, topic: keepsState ? offsetsTopic : topics[0] };
+function opened<T>(part: T | undefined): T {
+  if (!part) throw stopped();
+  return part;
+}
+
+/** The Kafka sink, store and mailbox. It can be opened once, and closing it closes the connection. */
+export function createKafkaLink(connection: Connection, options: LinkOptions): KafkaLink {
+  const { listener, keepsState, topics } = options;
+  const { offsets, context } = connection;
+  const { kafka, code } = context;
   const reaching = `reach Kafka at ${kafka.brokers.join(', ')}`;
-  const limit = maxRecordBytes(kafka);
   const calls = new Calls();
   const watches = new Calls();
-  let link: TransactionalLink | PlainLink | undefined;
+  let task: Task | undefined;
+  let sink: PlainSink | undefined;
   let denials: Denials | undefined;
   let fatal: RssSourceError | undefined;
   let unreachable = false;
@@ -39,6 +42,7 @@ export function createKafkaLink(options: LinkOptions): KafkaLink {
     listener.fatal(error);
   }
 
+  /** `doing` reads on from "Could not". */
   async function attempt<T>(
     code: ErrorCode,
     doing: string,
@@ -54,26 +58,15 @@ export function createKafkaLink(options: LinkOptions): KafkaLink {
     }
   }
 
-  function opened(): TransactionalLink | PlainLink {
-    if (!link) throw stopped();
-    return link;
-  }
-
-  function withState(): TransactionalLink {
-    if (link instanceof TransactionalLink) return link;
-    throw stopped();
-  }
-
-  async function connect(signal: AbortSignal): Promise<void> {
-    const cluster = await Cluster.open(context, signal);
-    const starting = keepsState ? new TransactionalLink(cluster, options, fail) : new PlainLink(cluster, topics);
-    link = starting;
+  async function open(signal: AbortSignal): Promise<void> {
+    const cluster = await connection.open(signal);
     denials = cluster.denials;
+    if (keepsState) task = new Task(connection, options, fail);
+    else sink = new PlainSink(cluster, topics);
     try {
-      await starting.start(signal, watches);
+      await (task ?? sink)?.start(signal, watches);
     } catch (error) {
-      link = undefined;
-      await starting.close();
+      await release();
       throw error;
     }
     // The client's own errors will not do: it complains when an idle connection closes, and not when a broker hangs.
@@ -84,48 +77,63 @@ export function createKafkaLink(options: LinkOptions): KafkaLink {
     });
   }
 
+  async function release(): Promise<void> {
+    const writer = task ?? sink;
+    task = sink = undefined;
+    await writer?.close();
+    await connection.release();
+  }
+
   function reached<T>(result: T): T {
     unreachable = false;
     return result;
   }
 
   return {
-    open: (signal) => attempt(code, keepsState ? `open ${offsetsTopic}` : 'open Kafka', signal, connect),
-    partitionOf: (key) => withState().offsets.partitionOf(key),
-    load: (keys, signal) =>
-      attempt('store', `load state from ${offsetsTopic}`, signal, (signal) => withState().load(keys, signal)),
-    async readAhead(key) {
+    sink: {
+      sizeOf,
+      maxRecordBytes: maxRecordBytes(kafka),
+      write(records, signal) {
+        const doing = `write to ${[...topicsOf(records)].join(', ')}`;
+        return attempt('sink', doing, signal, (signal) => opened(sink).write(records, signal)).then(reached);
+      },
+    },
+    store: {
+      partitionOf: (key) => offsets.partitionOf(key),
+      load: (keys, signal) =>
+        attempt('store', `load state from ${offsets.topic}`, signal, (signal) => opened(task).load(keys, signal)),
       // The load that follows reports any failure.
-      if (link instanceof TransactionalLink)
-        await link.readAhead(key, (work) => calls.run(undefined, work).catch(() => {}));
-    },
-    list() {
-      const { offsets, task } = withState();
-      const call: OffsetsCall = (doing, work) =>
-        attempt('store', `${doing} ${offsetsTopic}`, undefined, (signal) => work(offsets, signal));
-      return listLogOf(() => offsets, call, task);
-    },
-    sizeOf,
-    maxRecordBytes: () => limit,
-    commit(records, changes, signal) {
-      const doing = `write to ${[...topicsOf(records), ...(keepsState ? [offsetsTopic] : [])].join(', ')}`;
-      const commit = (signal: AbortSignal) => opened().commit(records, changes, signal);
-      return attempt(records.length > 0 ? 'sink' : 'store', doing, signal, commit).then(reached);
-    },
-    send: (messages, signal) =>
-      attempt('store', `write messages to ${offsetsTopic}`, signal, (signal) =>
-        withState().mailbox.send(messages, signal),
+      readAhead: shareNextRun<string>(
+        (keys) => calls.run(undefined, (signal) => opened(task).readAhead(keys, signal)).catch(() => {}),
+        (begin) => nextTurn().then(begin),
       ),
-    acknowledge: (ids, signal) =>
-      attempt('store', `delete messages from ${offsetsTopic}`, signal, (signal) =>
-        withState().mailbox.delete(ids, signal),
-      ),
-    decline: (id) => link instanceof TransactionalLink && link.mailbox.decline(id),
-    endBackOff: () => denials?.endWaits(),
+      commit(records, changes, signal) {
+        const doing = `write to ${[...topicsOf(records), offsets.topic].join(', ')}`;
+        const commit = (signal: AbortSignal) => opened(task).commit(records, changes, signal);
+        return attempt(records.length > 0 ? 'sink' : 'store', doing, signal, commit).then(reached);
+      },
+    },
+    mailbox: {
+      send: (messages, signal) =>
+        attempt('store', `write messages to ${offsets.topic}`, signal, (signal) =>
+          opened(task).messages.send(messages, signal),
+        ),
+      acknowledge: (ids, signal) =>
+        attempt('store', `delete messages from ${offsets.topic}`, signal, (signal) =>
+          opened(task).messages.delete(ids, signal),
+        ),
+      decline: (id) => task?.messages.decline(id),
+    },
+    open: (signal) => attempt(code, keepsState ? `open ${offsets.topic}` : 'open Kafka', signal, open),
     check: (timeoutMs) =>
-      attempt(code, reaching, undefined, (signal) => opened().check(timeoutMs, signal)).then(reached),
+      attempt(code, reaching, undefined, async (signal) => {
+        const deadline = performance.now() + timeoutMs;
+        await connection.cluster.check(timeoutMs, signal);
+        await task?.checkMembership(deadline, signal);
+      }).then(reached),
+    endBackOff: () => denials?.endWaits(),
     close() {
-      closing ??= Promise.all([calls.end(), watches.end()]).then(() => link?.close());
+      closing ??= Promise.all([calls.end(), watches.end()]).then(() => (task || sink) && release());
       return closing;
     },
   };

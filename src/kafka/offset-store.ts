@@ -6,14 +6,12 @@ import { RssSourceError } from '../runtime/errors.js';
 import { createLog } from '../runtime/log.js';
 import type { Logger, OffsetStore } from '../types/adapters.js';
 import type { Context } from './client/client.js';
-import { Cluster } from './client/cluster.js';
-import { kafkaError } from './client/errors.js';
 import { Calls, Lazy } from './client/lifetime.js';
 import { TransactionalProducer } from './client/producer.js';
 import { initialBatchBytes } from './client/sizes.js';
+import { connectionToStore } from './connection.js';
 import { type ProducerSupply, TransactionWriter } from './state/commit.js';
-import { groupOf, offsetsTopicOf } from './state/format.js';
-import { OffsetsTopic } from './state/offsets-topic.js';
+import { groupOf } from './state/format.js';
 import { States } from './state/states.js';
 
 /** Which offsets topic a stand-alone store works on. */
@@ -67,53 +65,43 @@ function* inTransactions(changes: ReadonlyMap<string, string | null>) {
 export function createKafkaOffsetStore(options: KafkaOffsetStoreOptions): OffsetStore {
   refuse(problemsOf(optionsSchema, options));
   const { name, kafka } = options;
-  const log = createLog(options.logger);
-  const topic = offsetsTopicOf(name);
-  const context: Context = { kafka, log, code: 'store', topic };
-  const supply = unclaimedProducers(context, name);
+  const connection = connectionToStore(name, { kafka, log: createLog(options.logger) });
+  const { offsets } = connection;
+  const supply = unclaimedProducers(connection.context, name);
+  const stored = new Lazy(async () => new States(offsets, 'guest'));
   let calls = new Calls();
-  const storage = new Lazy(async (signal) => {
-    const offsets = new OffsetsTopic(await Cluster.open(context, signal), name, log.warn);
-    const states = new States(offsets, 'guest');
-    return { offsets, states, close: async () => void (await Promise.all([states.close(), offsets.close()])) };
-  });
-  let ready: 'to read' | 'to write' | undefined;
 
-  const using = <T>(
-    doing: string,
-    outer: AbortSignal | undefined,
-    work: (storage: { offsets: OffsetsTopic; states: States }, signal: AbortSignal) => Promise<T>,
-  ) =>
-    calls
-      .run(outer, async (signal) => work(await storage.get(signal), signal))
-      .catch((error) => Promise.reject(kafkaError(kafka, 'store', `${doing} ${topic}`, error)));
+  async function load(keys: readonly string[], signal: AbortSignal) {
+    const states = await stored.get();
+    const first = await states.load(keys, signal);
+    // A read can end in the middle of another writer's transaction; the next waits for the rest of it.
+    const second = await states.load(first.damaged, signal);
+    const [key] = second.damaged;
+    if (key === undefined) return new Map([...first.states, ...second.states]);
+    throw new RssSourceError('store', `The state of "${key}" in ${offsets.topic} is damaged or from a later release`);
+  }
+
+  async function save(changes: ReadonlyMap<string, string | null>, signal: AbortSignal) {
+    const states = await stored.get();
+    await states.catchUp(await states.partitionsOf(changes.keys()), signal);
+    const writer = new TransactionWriter(supply, states, offsets);
+    for (const batch of inTransactions(changes)) await writer.commit({ records: [], changes: batch, signal });
+  }
 
   return {
-    open: (call) => using('open', call?.signal, async () => {}),
+    open: (call) => calls.run(call?.signal, async (signal) => void (await connection.open(signal))),
     load: (keys, call) =>
-      using('load state from', call?.signal, async ({ offsets, states }, signal) => {
-        if (!ready && !(await offsets.find(signal))) return new Map();
-        ready ??= 'to read';
-        const first = await states.load(keys, signal);
-        // A read can end in the middle of another writer's transaction; the next waits for the rest of it.
-        const second = await states.load(first.damaged, signal);
-        const [key] = second.damaged;
-        if (key === undefined) return new Map([...first.states, ...second.states]);
-        throw new RssSourceError('store', `The state of "${key}" in ${topic} is damaged or from a later release`);
+      calls.run(call?.signal, async (signal) => {
+        return (await connection.read({ doing: 'load state from', signal }, () => load(keys, signal))) ?? new Map();
       }),
     save: (changes, call) =>
-      using('save state to', call?.signal, async ({ offsets, states }, signal) => {
-        if (changes.size === 0) return;
-        if (ready !== 'to write') await offsets.prepare(signal);
-        ready = 'to write';
-        await states.catchUp(await states.partitionsOf(changes.keys()), signal);
-        const writer = new TransactionWriter(supply, states, offsets);
-        for (const batch of inTransactions(changes)) await writer.commit({ records: [], changes: batch, signal });
+      calls.run(call?.signal, async (signal) => {
+        if (changes.size > 0) await connection.write({ doing: 'save state to', signal }, () => save(changes, signal));
       }),
     async close() {
       await calls.end();
-      await Promise.all([supply.discard(), storage.close()]);
-      [calls, ready] = [new Calls(), undefined];
+      await Promise.all([supply.discard(), stored.close(), connection.close()]);
+      calls = new Calls();
     },
   };
 }

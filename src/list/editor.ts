@@ -1,8 +1,9 @@
 import pLimit from 'p-limit';
+import type { ListLog } from '../kafka/types.js';
 import { backOffMs } from '../runtime/back-off.js';
 import { asSourceError, RssSourceError } from '../runtime/errors.js';
+import { shareNextRun } from '../runtime/shared-run.js';
 import { nextSlice, nextTurn, sliceSpent } from '../runtime/slices.js';
-import type { ListLog } from '../types/link.js';
 import { Draft } from './records.js';
 
 /** A change to the list. It is run again whenever what it builds on may have changed, and throws before it sets anything. */
@@ -11,7 +12,7 @@ export type Edit = (draft: Draft) => void;
 /** Gets the keys of records that may differ in the view, and whether this process has just edited them. */
 export type Changed = (records: readonly string[], own: boolean) => void;
 
-interface Pending {
+interface UnstoredEdit {
   edit: Edit;
   /** Whether it is in the view before it is stored. */
   shows: boolean;
@@ -28,10 +29,7 @@ const NONE = new Map<string, string>();
 export class ListEditor {
   /** What is stored, with the edits that are not yet. */
   view: Draft;
-  #log: ListLog | undefined;
-  readonly #first: ListLog | undefined;
-  #pending: Pending[] = [];
-  #next: Promise<void> | undefined;
+  #pending: UnstoredEdit[] = [];
   #failures = 0;
   #retry: NodeJS.Timeout | undefined;
   #closed = false;
@@ -39,17 +37,12 @@ export class ListEditor {
 
   /** With `persist`, an edit that cannot be stored stays in the view and is tried again. */
   constructor(
-    log: ListLog | undefined,
+    readonly log: ListLog | undefined,
     private readonly persist: boolean,
     private readonly listener: { changed: Changed; stored(draft: Draft): void },
   ) {
     this.view = this.#draft();
-    this.#first = log;
-    if (log) this.#follow(log);
-  }
-
-  get log(): ListLog | undefined {
-    return this.#log;
+    log?.onChange((keys) => listener.changed(keys, false));
   }
 
   get unstored(): number {
@@ -58,16 +51,16 @@ export class ListEditor {
 
   /** Resolves once the edit is stored. With no log, it throws what the edit throws. */
   apply(edit: Edit): Promise<void> {
-    if (this.#closed && this.#log) return Promise.reject(stopped());
+    if (this.#closed && this.log) return Promise.reject(stopped());
     try {
       edit(this.view);
     } catch (error) {
       // The log may know better than the view.
-      if (!this.#log) throw error;
+      if (!this.log) throw error;
     }
     const touched = [...this.view.touched];
     this.view.touched.clear();
-    const stored = this.#log ? this.store(edit, true) : Promise.resolve();
+    const stored = this.log ? this.store(edit, true) : Promise.resolve();
     this.listener.changed(touched, true);
     return stored;
   }
@@ -79,28 +72,15 @@ export class ListEditor {
   }
 
   /** Stores the edits made so far, and reads those of others. Calls that come together share the round trips. */
-  catchUp(): Promise<void> {
-    this.#next ??= nextTurn().then(() =>
-      this.#inTurn(() => {
-        this.#next = undefined;
-        return this.#store();
-      }),
-    );
-    return this.#next;
-  }
+  readonly catchUp = shareNextRun(
+    () => this.#store(),
+    (begin) => nextTurn().then(() => this.#inTurn(begin)),
+  );
 
-  /** Goes on with another connection to the log, once it is open. Edits wait for it. Then stores what `first` sets. */
-  connect(opening: Promise<ListLog>, first: (draft: Draft) => Promise<void>): Promise<void> {
+  /** Stores what `first` sets once `opening` has resolved. Edits wait for that. */
+  storeAfter(opening: Promise<void>, first: (draft: Draft) => Promise<void>): Promise<void> {
     opening.catch(() => {});
-    return this.#inTurn(async () => {
-      this.#follow(await opening);
-      await this.#store(first);
-    });
-  }
-
-  /** Goes back to the connection that it began with. */
-  disconnect(): void {
-    if (this.#first) this.#follow(this.#first);
+    return this.#inTurn(() => opening.then(() => this.#store(first)));
   }
 
   /** Takes no more edits, and tries once more to store those that it has. */
@@ -111,19 +91,14 @@ export class ListEditor {
   }
 
   #draft(): Draft {
-    return new Draft(() => this.#log?.records() ?? NONE);
-  }
-
-  #follow(log: ListLog): void {
-    this.#log = log;
-    log.onChange((keys) => log === this.#log && this.listener.changed(keys, false));
+    return new Draft(() => this.log?.records() ?? NONE);
   }
 
   async #store(last?: (draft: Draft) => Promise<void>): Promise<void> {
-    const log = this.#log;
+    const { log } = this;
     if (!log) return;
     const batch = [...this.#pending];
-    const refusals = new Map<Pending, unknown>();
+    const refusals = new Map<UnstoredEdit, unknown>();
     try {
       await log.refresh();
       const draft = this.#draft();
@@ -150,7 +125,7 @@ export class ListEditor {
     }
   }
 
-  #failed(batch: readonly Pending[], error: RssSourceError): void {
+  #failed(batch: readonly UnstoredEdit[], error: RssSourceError): void {
     // What is too large would hold up every later edit for good.
     const isKept = this.persist && error.code !== 'too-large';
     const stays = isKept && !this.#closed;

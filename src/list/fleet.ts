@@ -1,9 +1,10 @@
 // The two questions that a process can put to the tasks of its name, and what it makes of their answers.
+
+import type { ListLog } from '../kafka/types.js';
 import { type ErrorCode, RssSourceError } from '../runtime/errors.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
 import type { PollResult } from '../types/events.js';
 import type { FleetFeedStatus, FleetStatus, TaskStatus } from '../types/fleet.js';
-import type { ListLog } from '../types/link.js';
 import type { FeedStatus } from '../types/status.js';
 import type { List } from './list.js';
 import { ask } from './questions.js';

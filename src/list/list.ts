@@ -5,10 +5,10 @@ import type { FeedConfig, FeedInput } from '../config/options.js';
 import { refuse } from '../config/problems.js';
 import { duplicateProblem, type FeedRules, resolveAddedFeed, resolveFeeds } from '../config/resolve.js';
 import { withoutSecrets } from '../config/secrets.js';
+import type { ListLog } from '../kafka/types.js';
 import { DAY } from '../runtime/clock.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
-import type { ListLog } from '../types/link.js';
 import { type Changed, ListEditor } from './editor.js';
 import {
   type Entry,
@@ -190,12 +190,12 @@ export class List {
   }
 
   /**
-   * Takes up the source's connection, and stores the config's feeds over every change but a pause. Gives the number of
-   * feeds that only an earlier config had.
+   * Once the source has opened, stores the config's feeds over every change but a pause. Gives the number of feeds
+   * that only an earlier config had.
    */
-  async start(opening: Promise<ListLog>): Promise<number> {
+  async start(opening: Promise<void>): Promise<number> {
     let dropped = 0;
-    await this.editor.connect(opening, async (draft) => {
+    await this.editor.storeAfter(opening, async (draft) => {
       const now = Date.now();
       for (const [key, feed] of this.#config ?? []) {
         if (!this.#isAmended(draft, key)) draft.set(FEED + key, { ...entryOf(feed), config: 'given' } satisfies Entry);

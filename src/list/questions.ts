@@ -2,10 +2,10 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gunzipSync, gzipSync } from 'node:zlib';
+import type { ListLog } from '../kafka/types.js';
 import { HOUR } from '../runtime/clock.js';
 import { settlesWithin } from '../runtime/deadline.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
-import type { ListLog } from '../types/link.js';
 import { ANSWER, decode, encode, QUESTION } from './records.js';
 
 /** For each task's status and feeds, or for a poll of the feed with this key, or of all. */

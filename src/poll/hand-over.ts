@@ -2,13 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { type Change, planLate } from '../dedupe/index.js';
 import { FeedBuffer, type Leftovers } from '../deliver/feed-buffer.js';
+import type { KafkaLink, OwnerMessage } from '../deliver/link.js';
 import type { Found } from '../deliver/pending.js';
 import { heldBytes } from '../deliver/records.js';
 import { backOffMs } from '../runtime/back-off.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
 import { nextSlice, runInSlices, sliceSpent } from '../runtime/slices.js';
-import type { KafkaLink, OwnerMessage } from '../types/link.js';
 import type { Stages } from './poll.js';
 import type { PolledFeed } from './polled-feed.js';
 import type { PolledFeeds } from './polled-feeds.js';
@@ -98,7 +98,7 @@ export class HandOver {
     if (!polls) return;
     const done = (written: boolean) => {
       if (written) void this.#acknowledge(id, link);
-      else setTimeout(() => link.decline(id), AGAIN_MS).unref();
+      else setTimeout(() => link.mailbox.decline(id), AGAIN_MS).unref();
     };
     const receiving = Promise.resolve(this.#receiving.get(key))
       .then(() => this.#retry(() => this.#take(key, polls, done)))
@@ -116,7 +116,8 @@ export class HandOver {
     this.#records += records;
     if (leftovers && records > 0) {
       await this.#sendLimit(async () => {
-        for (const body of bodiesOf(leftovers.found)) await this.#retry(() => link.send([{ key, body }], this.#signal));
+        for (const body of bodiesOf(leftovers.found))
+          await this.#retry(() => link.mailbox.send([{ key, body }], this.#signal));
       });
     }
     if (!this.#signal.aborted) this.#records -= records;
@@ -157,7 +158,7 @@ export class HandOver {
     this.#acknowledging = true;
     while (this.#handled.length > 0) {
       const ids = this.#handled.splice(0, ACKNOWLEDGE_AT_ONCE);
-      await this.#retry(() => link.acknowledge(ids, this.#signal));
+      await this.#retry(() => link.mailbox.acknowledge(ids, this.#signal));
     }
     this.#acknowledging = false;
   }

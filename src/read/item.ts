@@ -3,8 +3,8 @@
 import { createHash } from 'node:crypto';
 import { decodeHTMLStrict } from 'entities/decode';
 import type { Steps } from '../runtime/slices.js';
+import type { SkipTimes } from '../schedule/skip-times.js';
 import type { Enclosure } from '../types/item.js';
-import type { SkipTimes } from '../types/skip-times.js';
 import { formatTime, readDate, readStandardDate } from './dates/index.js';
 import { firstPicture, htmlToText, withAbsoluteUrls } from './html.js';
 import { LIMITS } from './limits.js';

@@ -1,6 +1,6 @@
 import type { Reservation } from '../runtime/memory-budget.js';
+import type { SkipTimes } from '../schedule/skip-times.js';
 import type { FeedItem, FeedType } from '../types/item.js';
-import type { SkipTimes } from '../types/skip-times.js';
 
 export interface ReadOptions {
   /** The URL that served the document, less its secrets. */

@@ -2,7 +2,7 @@ import { Cron } from 'croner';
 import type { Timing } from '../config/feed.js';
 import { backOffMs } from '../runtime/back-off.js';
 import { HOUR, MINUTE } from '../runtime/clock.js';
-import type { SkipTimes } from '../types/skip-times.js';
+import type { SkipTimes } from './skip-times.js';
 
 const BACK_OFF_CAP_MS = 15 * MINUTE;
 /** How many of a feed's newest items show its pace. */

@@ -1,4 +1,5 @@
 import { scopedKey } from '../config/feed-key.js';
+import type { KafkaLink } from '../deliver/link.js';
 import type { HandOver } from '../poll/hand-over.js';
 import type { Stages } from '../poll/poll.js';
 import type { PolledFeed } from '../poll/polled-feed.js';
@@ -6,7 +7,6 @@ import type { PolledFeeds } from '../poll/polled-feeds.js';
 import type { Events } from '../poll/reporter.js';
 import { nextTurn } from '../runtime/slices.js';
 import { taskOfKey } from '../schedule/task-of.js';
-import type { KafkaLink } from '../types/link.js';
 
 /** Decides which feeds are this task's, and tells them and the host when that changes. */
 export class TaskAssignment {
@@ -69,7 +69,7 @@ export class TaskAssignment {
 
   added(feed: PolledFeed): void {
     // Its load would read a whole partition of the Kafka store, with every commit waiting.
-    if (this.owns(feed.feed.key)) feed.acquire(this.#link?.readAhead);
+    if (this.owns(feed.feed.key)) feed.acquire(this.#link?.store.readAhead);
     void this.#announceSoon();
   }
 
@@ -84,7 +84,7 @@ export class TaskAssignment {
     const { name, tasks } = this.#stages.settings;
     if (tasks !== 'auto') return taskOfKey(key, tasks.count) === tasks.index;
     const group = this.#group;
-    return !!group?.partitions.size && group.partitions.has(group.link.partitionOf(scopedKey(name, key)));
+    return !!group?.partitions.size && group.partitions.has(group.link.store.partitionOf(scopedKey(name, key)));
   }
 
   /** Many feeds added in one go make one event. */

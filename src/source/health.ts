@@ -1,10 +1,10 @@
 import type { Settings } from '../config/resolve.js';
 import type { DeliveryMonitor, Step } from '../deliver/destination.js';
+import type { KafkaLink } from '../deliver/link.js';
 import type { Events } from '../poll/reporter.js';
 import { asSourceError, errorStatus, RssSourceError } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
 import { nextTurn } from '../runtime/slices.js';
-import type { KafkaLink } from '../types/link.js';
 import type { ErrorStatus, Health } from '../types/status.js';
 
 type Fault = Step | 'check';

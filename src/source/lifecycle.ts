@@ -4,9 +4,14 @@ import type { Feed } from '../config/feed.js';
 import type { Settings } from '../config/resolve.js';
 import { CommitQueue } from '../deliver/commit-queue.js';
 import { Destination } from '../deliver/destination.js';
+import type { KafkaLink } from '../deliver/link.js';
 import { RecordMaker } from '../deliver/records.js';
 import { createFetcher } from '../fetch/index.js';
-import { connectToList, createKafkaLink } from '../kafka/link.js';
+import { Connection } from '../kafka/connection.js';
+import { createKafkaLink } from '../kafka/link.js';
+import { listLogOf } from '../kafka/list-log.js';
+import { offsetsTopicOf } from '../kafka/offsets.js';
+import type { ListLog } from '../kafka/types.js';
 import type { Question } from '../list/questions.js';
 import { HandOver } from '../poll/hand-over.js';
 import type { Stages } from '../poll/poll.js';
@@ -19,7 +24,6 @@ import { MemoryBudget } from '../runtime/memory-budget.js';
 import { Scheduler } from '../schedule/scheduler.js';
 import { TransformStage } from '../transform/stage.js';
 import type { PollResult } from '../types/events.js';
-import type { KafkaLink } from '../types/link.js';
 import type { SourceStatus } from '../types/status.js';
 import { TaskAssignment } from './assignment.js';
 import { HealthMonitor } from './health.js';
@@ -34,8 +38,6 @@ const VALIDATORS_MS = 1000;
 const FEEDS_AT_ONCE = 2000;
 /** How long `pollOnce` waits for the latest feed list. In an outage it polls the one that it has. */
 const LIST_MS = 2000;
-/** Changes to the feed list before the source opens share a connection if they come this close together. */
-const IDLE_MS = 1000;
 
 /** Builds a source's stages, opens them and closes them. */
 export class Lifecycle {
@@ -46,8 +48,9 @@ export class Lifecycle {
   readonly #handOver: HandOver;
   readonly #watchdog: Watchdog;
   readonly #configured: readonly Feed[];
-  /** The way to the stored feed list until the source is open. */
-  readonly #early: ReturnType<typeof connectToList> | undefined;
+  readonly #connection: Connection | undefined;
+  /** Absent unless the feed list is stored. */
+  readonly #listLog: ListLog | undefined;
   readonly #events: Events;
   readonly #log: Log;
   readonly #destination: Destination;
@@ -69,7 +72,7 @@ export class Lifecycle {
     const reporter = new Reporter(events, log, settings.stopTimeoutMs);
     const health = new HealthMonitor(settings.health, events, log, (error) => this.#fail(error));
     const budget = new MemoryBudget(settings.maxBufferBytes);
-    const maker = new RecordMaker(settings, () => (settings.sink ? undefined : destination.link));
+    const maker = new RecordMaker(settings, () => (settings.sink ? undefined : destination.link?.sink));
     const scheduler = new Scheduler(settings, budget);
     const fetcher = createFetcher({ log });
     const stage = new TransformStage({ settings, budget, scheduler, fetcher, feeds: () => this.feeds.size });
@@ -81,11 +84,13 @@ export class Lifecycle {
     this.assignment = new TaskAssignment(this.stages, this.feeds, this.#handOver, events);
     this.#watchdog = new Watchdog(this.stages, this.assignment);
     this.#configured = feeds;
-    const { name, kafka, offsetStore } = settings;
-    this.#early = kafka && !offsetStore ? connectToList({ name, kafka, log }, IDLE_MS) : undefined;
+    const { name, kafka, sink, offsetStore } = settings;
+    const topic = offsetStore ? this.#topics()[0] : offsetsTopicOf(name);
+    this.#connection = kafka && new Connection(name, { kafka, log, code: sink ? 'store' : 'sink', topic });
+    this.#listLog = this.#connection && !offsetStore ? listLogOf(this.#connection) : undefined;
     const asked = (id: string, question: Question) => this.#answer(id, question);
     const parts = { stages: this.stages, feeds: this.feeds, assignment: this.assignment, asked };
-    this.follower = new ListFollower({ ...parts, log: this.#early?.list, signal: this.#ending.signal }, feeds);
+    this.follower = new ListFollower({ ...parts, log: this.#listLog, signal: this.#ending.signal }, feeds);
   }
 
   status(): SourceStatus {
@@ -122,7 +127,7 @@ export class Lifecycle {
     const wasOpen = this.#open;
     if (health.stall && !wasOpen && !this.#stopping) throw health.stall;
     if (!(await health.unlessStalled(this.#opened()))) return this.#fatal ? Promise.reject(this.#fatal) : [];
-    if (this.#early && wasOpen) await settlesWithin(LIST_MS, this.follower.list.editor.catchUp());
+    if (this.#listLog && wasOpen) await settlesWithin(LIST_MS, this.follower.list.editor.catchUp());
     return pollNamed(this, name).finally(() => {
       if (this.#fatal) throw this.#fatal;
     });
@@ -162,8 +167,7 @@ export class Lifecycle {
     const { signal } = this.#ending;
     try {
       const opening = this.#destination.open(signal, this.stages.health);
-      const listLog = () => (this.#destination.link as KafkaLink).list();
-      const dropped = await (this.#early ? this.follower.start(opening.then(listLog)) : opening);
+      const dropped = await (this.#listLog ? this.follower.start(opening) : opening);
       if (dropped) this.#log.info(`Took ${dropped} feeds off the list, which only an earlier config had`);
       // A feed with damaged state is left to fail in its own poll.
       for (const feeds = this.feeds.owned(); feeds.length > 0; ) {
@@ -182,7 +186,7 @@ export class Lifecycle {
     this.stages.health.opened();
     this.assignment.opened(this.#destination.link);
     this.follower.opened();
-    if (this.#early && this.follower.list.isPaused('')) {
+    if (this.#listLog && this.follower.list.isPaused('')) {
       this.#log.warn('All feeds are paused, until resume() is called');
     }
   }
@@ -214,7 +218,7 @@ export class Lifecycle {
     if (editor.unstored > 0) this.#log.warn(`Stopping with ${editor.unstored} changes to the feed list not stored`);
     this.#abandoned.abort(this.#ending.signal.reason);
     queue.abandon();
-    const closing = Promise.all([this.#close(), this.#early?.close(), fetcher.close()]);
+    const closing = Promise.all([this.#close(), this.#listLog?.close(), fetcher.close()]);
     await settlesWithin(this.#destination.link ? Math.max(CLOSE_MS, stopTimeoutMs) : stopTimeoutMs, closing);
     this.#events.emit('stopped', this.#fatal);
     await reporter.held();
@@ -250,15 +254,22 @@ export class Lifecycle {
     });
   }
 
+  /** The data and dead-letter topics that Kafka is to take. */
+  #topics(): string[] {
+    const { sink, deadLetterTopic, defaults } = this.stages.settings;
+    const topics = [defaults.topic, deadLetterTopic, ...this.feeds.all().map(({ feed }) => feed.settings.topic)];
+    return sink ? [] : [...new Set(topics)].filter((topic) => topic !== undefined);
+  }
+
   #createLink(): KafkaLink {
     const { settings, health, reporter } = this.stages;
-    const { name, kafka, sink, offsetStore, tasks, deadLetterTopic, defaults } = settings;
-    if (!kafka) throw new RssSourceError('config', 'kafka: required unless a sink and an offsetStore are given');
-    const topics = [defaults.topic, deadLetterTopic, ...this.feeds.all().map(({ feed }) => feed.settings.topic)];
+    if (!this.#connection)
+      throw new RssSourceError('config', 'kafka: required unless a sink and an offsetStore are given');
     const keys = this.#configured.map(({ key }) => key).sort();
-    const link = createKafkaLink({
-      ...{ name, kafka, tasks, keepsState: !offsetStore, log: this.#log },
-      topics: sink ? [] : [...new Set(topics)].filter((topic) => topic !== undefined),
+    const link = createKafkaLink(this.#connection, {
+      tasks: settings.tasks,
+      keepsState: !settings.offsetStore,
+      topics: this.#topics(),
       feedList: { digest: hash('sha256', keys.join('\n')).slice(0, 16), count: keys.length },
       listener: {
         assigned: (partitions) => {

@@ -1,4 +1,5 @@
 import type { Feed } from '../config/feed.js';
+import type { ListLog } from '../kafka/types.js';
 import { List } from '../list/list.js';
 import type { Question } from '../list/questions.js';
 import { FEED, PAUSE, QUESTION, REQUEST } from '../list/records.js';
@@ -6,7 +7,6 @@ import type { Stages } from '../poll/poll.js';
 import type { PolledFeeds } from '../poll/polled-feeds.js';
 import { MINUTE } from '../runtime/clock.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
-import type { ListLog } from '../types/link.js';
 import type { TaskAssignment } from './assignment.js';
 import { Requests } from './requests.js';
 
@@ -45,11 +45,11 @@ export class ListFollower {
   }
 
   /** Stores the config's feeds, and takes up the list as it is stored. Gives the number that the config dropped. */
-  async start(opening: Promise<ListLog>): Promise<number> {
+  async start(opening: Promise<void>): Promise<number> {
     const dropped = await this.list.start(opening);
     this.#following = true;
     this.requests.clear();
-    const records = [...(await opening).records().keys()].filter((record) => !record.startsWith(QUESTION));
+    const records = [...(this.#parts.log?.records().keys() ?? [])].filter((record) => !record.startsWith(QUESTION));
     this.#changed([PAUSE, ...records, ...this.list.editor.view.changes.keys()], false);
     await this.caughtUp();
     return dropped;
@@ -58,7 +58,6 @@ export class ListFollower {
   /** After a start that failed. */
   closed(): void {
     this.#following = false;
-    this.list.editor.disconnect();
   }
 
   /** Begins on what was asked while the source opened. */

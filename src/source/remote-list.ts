@@ -1,6 +1,7 @@
 import type { FeedConfig, FeedListConfig } from '../config/options.js';
 import { resolveListConfig, resolveReset } from '../config/resolve.js';
-import { connectToList } from '../kafka/link.js';
+import { connectionToStore } from '../kafka/connection.js';
+import { listLogOf } from '../kafka/list-log.js';
 import { fleetStatus, pollThroughOwners } from '../list/fleet.js';
 import { List, unknownFeed } from '../list/list.js';
 import { createLog } from '../runtime/log.js';
@@ -14,13 +15,13 @@ import type { FeedList } from '../types/source.js';
 export function createFeedList(config: FeedListConfig): FeedList {
   const rules = resolveListConfig(config);
   const { name, kafka } = rules;
-  const { list: log, close } = connectToList({ name, kafka, log: createLog(config.logger) });
+  const log = listLogOf(connectionToStore(name, { kafka, log: createLog(config.logger) }));
   const list = new List(rules, undefined, log, () => {});
   const { editor } = list;
 
   async function end(): Promise<void> {
     await editor.close();
-    await close();
+    await log.close();
   }
 
   return {

@@ -43,7 +43,7 @@ export class Requests {
     else this.#waiting.delete(key);
   }
 
-  /** Forgets those that were read through an earlier connection. */
+  /** Forgets those noted before the list was followed, which another process may have carried out since. */
   clear(): void {
     this.#waiting.clear();
   }

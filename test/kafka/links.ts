@@ -1,6 +1,7 @@
 // The link on its own, for races that the source's timing cannot be made to hit.
 import { onTestFinished } from 'vitest';
 import { Cluster } from '../../src/kafka/client/cluster.js';
+import { Connection } from '../../src/kafka/connection.js';
 import { createKafkaLink } from '../../src/kafka/link.js';
 import { createKafkaOffsetStore } from '../../src/kafka/offset-store.js';
 import { createLog } from '../../src/runtime/log.js';
@@ -21,15 +22,22 @@ export const record = (topic, text, bytes = 0) => ({
 export const keysIn = async (topic, properties?) =>
   (await readTopic(sharedBrokers(), topic, properties)).map(({ key }) => key);
 
-/** A link that writes to the topic `name`, and what it has told its listener. */
-export function linkOf(name, { kafka = {}, ...options } = {}) {
+/** A link that writes to the topic `name`, its parts' methods side by side, and what it has told its listener. */
+export function linkOf(
+  name,
+  { kafka = {}, log = createLog(quiet), keepsState = true, topics = [name], ...options } = {},
+) {
   const told = { assigned: [], warnings: [], fatal: [], unreachable: [], messages: [] };
-  const link = createKafkaLink({
-    name,
+  const connection = new Connection(name, {
     kafka: { brokers: sharedBrokers(), offsetsTopic: { partitions: 4 }, ...kafka },
-    keepsState: true,
+    log,
+    code: topics.length > 0 ? 'sink' : 'store',
+    topic: keepsState ? `${name}.offsets` : topics[0],
+  });
+  const link = createKafkaLink(connection, {
+    keepsState,
+    topics,
     tasks: ONLY_TASK,
-    topics: [name],
     feedList: { digest: 'same', count: 1 },
     listener: {
       assigned: (partitions) => told.assigned.push(partitions),
@@ -40,15 +48,20 @@ export function linkOf(name, { kafka = {}, ...options } = {}) {
       warning: (warning) => told.warnings.push(warning),
       fatal: (error) => told.fatal.push(error),
     },
-    log: createLog(quiet),
     ...options,
   });
   onTestFinished(() => link.close());
   return {
     ...link,
+    ...link.sink,
+    ...link.store,
+    ...link.mailbox,
     told,
-    save: (changes, records = []) => link.commit(records, new Map(Object.entries(changes)), never),
-    get: async (...keys) => Object.fromEntries(await link.load(keys, never)),
+    save: (changes, records = []) =>
+      keepsState
+        ? link.store.commit(records, new Map(Object.entries(changes)), never)
+        : link.sink.write(records, never),
+    get: async (...keys) => Object.fromEntries(await link.store.load(keys, never)),
   };
 }
 

@@ -40,7 +40,7 @@ test("a record of the largest size passes a broker's default limit", async () =>
   const name = uniqueName();
   const link = await openLink(name);
   const shell = { ...record(name, 'largest'), headers: { 'rss.change': 'new', ñ: 'é'.repeat(200) } };
-  const room = link.maxRecordBytes(name) - link.sizeOf(shell) + shell.value.length;
+  const room = link.maxRecordBytes - link.sizeOf(shell) + shell.value.length;
   expect(room).toBeGreaterThan(1_040_000);
   expect(await link.save({ feed: 'saved' }, [{ ...shell, value: Buffer.alloc(room, 'x') }])).toBeUndefined();
   expect(await keysIn(name)).toEqual(['largest']);

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { createRssSource } from '../../src/index.js';
+import { Connection } from '../../src/kafka/connection.js';
 import { createKafkaLink } from '../../src/kafka/link.js';
 import { createLog } from '../../src/runtime/log.js';
 import { copyOffsets, createFileOffsetStore, createKafkaOffsetStore } from '../../src/stores/index.js';
@@ -14,19 +15,22 @@ const { signal } = new AbortController();
 
 /** The link that a source gets by default, in the shape of a sink and a store. */
 function adapterOf(name, { keepsState, topics }) {
-  const link = createKafkaLink({
-    ...{ name, kafka, keepsState, topics },
+  const link = createKafkaLink(new Connection(name, { kafka, log: createLog(quiet), code: 'sink', topic: topics[0] }), {
+    keepsState,
+    topics,
     tasks: { index: 0, count: 1 },
     feedList: () => ({ digest: '', count: 0 }),
     listener: { assigned() {}, lost() {}, unreachable() {}, message() {}, warning() {}, fatal() {} },
-    log: createLog(quiet),
   });
-  const commit = async (records, changes) => expect(await link.commit(records, changes, signal)).toBeUndefined();
+  const commit = async (records, changes) =>
+    expect(
+      await (keepsState ? link.store.commit(records, changes, signal) : link.sink.write(records, signal)),
+    ).toBeUndefined();
   const serialized = (record) => ({ ...record, value: Buffer.from(JSON.stringify(record.value)) });
   return {
     open: () => link.open(signal),
     write: (records) => commit(records.map(serialized), new Map()),
-    load: (keys) => link.load(keys, signal),
+    load: (keys) => link.store.load(keys, signal),
     save: (changes) => commit([], changes),
     close: () => link.close(),
   };

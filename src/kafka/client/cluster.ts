@@ -56,6 +56,12 @@ export async function describeTopic(
   return { id: id === NO_TOPIC_ID ? undefined : id, partitions: found.partitions.length, replicas };
 }
 
+/** What has a cluster while it is connected. */
+export interface Connected {
+  readonly context: Context;
+  readonly cluster: Cluster;
+}
+
 /** Runs `work` with a connection of its own. `doing` reads on from "Could not". */
 export async function withCluster<T>(
   context: Context,

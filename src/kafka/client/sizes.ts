@@ -1,5 +1,5 @@
 import type { KafkaOptions } from '../../config/kafka.js';
-import type { Refusal, WireRecord } from '../../types/link.js';
+import type { Refusal, WireRecord } from '../../deliver/link.js';
 import { eventHubsLimits } from './event-hubs.js';
 import { rawProperty } from './properties.js';
 

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, RssSourceError } from '../../runtime/errors.js';
 import { nextSlice, sliceSpent } from '../../runtime/slices.js';
-import type { LinkListener } from '../../types/link.js';
 import { kafkaError } from '../client/errors.js';
 import { groupOf } from '../state/format.js';
 import type { OffsetsTopic } from '../state/offsets-topic.js';
+import type { LinkListener } from '../types.js';
 import type { Group } from './group.js';
 
 /** Two heartbeats, in which a task learns whether its session has ended. */

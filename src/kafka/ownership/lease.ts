@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { RssSourceError } from '../../runtime/errors.js';
-import type { LinkOptions } from '../../types/link.js';
 import { isDenied } from '../client/errors.js';
 import { TransactionalProducer } from '../client/producer.js';
 import { initialBatchBytes } from '../client/sizes.js';
@@ -14,6 +13,7 @@ import {
   type PartitionClaim,
 } from '../state/format.js';
 import type { OffsetsTopic } from '../state/offsets-topic.js';
+import type { LinkOptions } from '../types.js';
 
 const RELEASE_MS = 1000;
 
@@ -69,7 +69,7 @@ export class Lease {
 
   constructor(
     private readonly offsets: OffsetsTopic,
-    private readonly options: Pick<LinkOptions, 'name' | 'tasks'>,
+    private readonly options: { name: string; tasks: LinkOptions['tasks'] },
     private readonly membership?: Membership,
   ) {
     this.batchBytes = initialBatchBytes(offsets.cluster.context.kafka);

@@ -1,4 +1,4 @@
-import type { Refusal, WireRecord } from '../../types/link.js';
+import type { Refusal, WireRecord } from '../../deliver/link.js';
 import { CALL_MS } from '../client/client.js';
 import { CODES, hasCode, isDenied, isFenced, isTooLarge } from '../client/errors.js';
 import { type OutgoingRecord, type TransactionalProducer, topicsOf } from '../client/producer.js';

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { MINUTE } from '../../runtime/clock.js';
-import type { Cluster, Span } from '../client/cluster.js';
+import type { Connected, Span } from '../client/cluster.js';
 import { cursorsOver, type RawRecord, Reader } from '../client/reader.js';
 import {
   CLAIM_PREFIX,
@@ -65,7 +65,7 @@ class Contents {
  * uncommitted, so that a dead task's open transaction does not hide the claim by which it can be fenced.
  */
 export class ControlLog {
-  readonly #cluster: Cluster;
+  readonly #connection: Connected;
   readonly #reader: Reader;
   readonly #topic: string;
   readonly #inTurn = pLimit(1);
@@ -73,16 +73,16 @@ export class ControlLog {
   contents = new Contents();
   onListChange: ((keys: readonly string[]) => void) | undefined;
 
-  constructor(cluster: Cluster, name: string) {
-    this.#cluster = cluster;
-    this.#reader = new Reader(cluster.context, groupOf(name), 'read_uncommitted');
+  constructor(connection: Connected, name: string) {
+    this.#connection = connection;
+    this.#reader = new Reader(connection.context, groupOf(name), 'read_uncommitted');
     this.#topic = offsetsTopicOf(name);
   }
 
   /** Catches up. Reading `afresh` also finds deletions whose tombstones have been compacted away since. */
   refresh(signal?: AbortSignal, afresh = false): Promise<Contents> {
     return this.#inTurn(async () => {
-      const spans = await this.#cluster.spans(this.#topic, [CONTROL_PARTITION], signal);
+      const spans = await this.#connection.cluster.spans(this.#topic, [CONTROL_PARTITION], signal);
       const { low, high } = spans.get(CONTROL_PARTITION) as Span;
       const before = this.contents;
       const contents =
@@ -116,7 +116,9 @@ export class ControlLog {
     });
   }
 
+  /** The next read starts over, since the topic may be another one by then. */
   close(): Promise<void> {
+    this.#readAt = 0;
     return this.#reader.close();
   }
 }

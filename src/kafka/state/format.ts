@@ -1,7 +1,7 @@
 // The offsets topic's records other than state, as docs/kafka.md describes them. Every later release has to read these.
 import { crc32 } from 'node:zlib';
-import type { LinkOptions } from '../../types/link.js';
 import type { OutgoingRecord } from '../client/producer.js';
+import type { LinkOptions } from '../types.js';
 
 export const offsetsTopicOf = (name: string) => `${name}.offsets`;
 

@@ -1,5 +1,5 @@
 import { RssSourceError } from '../../runtime/errors.js';
-import { type Cluster, NO_TOPIC_ID, type Span, type Topic } from '../client/cluster.js';
+import { type Cluster, type Connected, NO_TOPIC_ID, type Span, type Topic } from '../client/cluster.js';
 import { CODES, hasCode } from '../client/errors.js';
 import { type OutgoingRecord, Producer } from '../client/producer.js';
 import { leastReplicas, SAFE_REPLICAS } from '../client/replicas.js';
@@ -41,20 +41,25 @@ export function tooFewReplicas(topic: string, replicas: number, least: number) {
 
 /** `<name>.offsets`: its creation, the spread of keys over it, and whether it still has all that was written. */
 export class OffsetsTopic {
+  readonly name: string;
   readonly topic: string;
   readonly control: ControlLog;
   /** How many partitions hold state; 0 until the topic has been found. */
   partitions = 0;
   #lows = new Map<number, number>();
 
-  /** Creates and reads nothing yet. Closing it closes `cluster`. */
+  /** Creates and reads nothing yet. */
   constructor(
-    readonly cluster: Cluster,
-    readonly name: string,
+    private readonly connection: Connected & { name: string },
     private readonly warn: (message: string) => void,
   ) {
-    this.topic = offsetsTopicOf(name);
-    this.control = new ControlLog(cluster, name);
+    this.name = connection.name;
+    this.topic = offsetsTopicOf(this.name);
+    this.control = new ControlLog(connection, this.name);
+  }
+
+  get cluster(): Cluster {
+    return this.connection.cluster;
   }
 
   /** Writes outside any transaction, and resolves with the records' offsets. */
@@ -64,10 +69,6 @@ export class OffsetsTopic {
 
   addressed(records: readonly PlacedRecord[]): OutgoingRecord[] {
     return records.map((record) => ({ ...record, topic: this.topic }));
-  }
-
-  async close(): Promise<void> {
-    await Promise.all([this.control.close(), this.cluster.close()]);
   }
 
   partitionOf(key: string): number {

@@ -1,6 +1,6 @@
 // Has feedsmith parse an XML item, and says which of its values gives which field.
 import type { AtomFeed, RssFeed } from 'feedsmith';
-import type { SkipTimes } from '../../types/skip-times.js';
+import type { SkipTimes } from '../../schedule/skip-times.js';
 import { type Draft, type DraftEnclosure, flawed, type HeadDraft, type Prose } from '../item.js';
 import type { Reference } from '../links.js';
 import { type ParsedItem, parseItem } from './batch.js';

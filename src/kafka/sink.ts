@@ -1,4 +1,4 @@
-import type { Refusal, WireRecord } from '../types/link.js';
+import type { Refusal, WireRecord } from '../deliver/link.js';
 import type { Cluster } from './client/cluster.js';
 import { isDenied, isTooLarge } from './client/errors.js';
 import { Lazy } from './client/lifetime.js';
@@ -10,10 +10,10 @@ import { DataTopics } from './client/topics.js';
 const ALONE = 1;
 
 /**
- * The link of a source whose state is kept elsewhere: it writes records with no transaction. So the search for the
+ * The sink of a source whose state is kept elsewhere: it writes records with no transaction. So the search for the
  * records that a topic refuses as too large can change the order of that one commit.
  */
-export class PlainLink {
+export class PlainSink {
   readonly #topics: DataTopics;
   /** The records that went through beside a refused one, and come again with the rest of their commit. */
   readonly #written = new WeakSet<WireRecord>();
@@ -34,7 +34,7 @@ export class PlainLink {
     await this.#producer.get();
   }
 
-  async commit(all: readonly WireRecord[], _changes: unknown, signal: AbortSignal): Promise<Refusal | undefined> {
+  async write(all: readonly WireRecord[], signal: AbortSignal): Promise<Refusal | undefined> {
     const records = all.filter((record) => !this.#written.has(record));
     // Records for the other topics would be written again with each try.
     for (const topic of topicsOf(records)) this.cluster.denials.check(`write to ${topic}`);
@@ -61,12 +61,8 @@ export class PlainLink {
     }
   }
 
-  check(timeoutMs: number, signal: AbortSignal): Promise<void> {
-    return this.cluster.check(timeoutMs, signal);
-  }
-
-  async close(): Promise<void> {
-    await Promise.all([this.#producer.close(), this.cluster.close()]);
+  close(): Promise<void> {
+    return this.#producer.close();
   }
 
   #open(batchBytes: number): Promise<Producer> {

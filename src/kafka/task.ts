@@ -1,32 +1,32 @@
 import pLimit from 'p-limit';
+import type { Refusal, WireRecord } from '../deliver/link.js';
 import { RssSourceError } from '../runtime/errors.js';
-import { nextTurn } from '../runtime/slices.js';
-import type { LinkOptions, Refusal, WireRecord } from '../types/link.js';
 import { CALL_MS } from './client/client.js';
-import type { Cluster } from './client/cluster.js';
 import { isFenced, kafkaError } from './client/errors.js';
 import type { Calls } from './client/lifetime.js';
 import { topicsOf } from './client/producer.js';
 import { DataTopics } from './client/topics.js';
+import type { Connection } from './connection.js';
 import { Assignment } from './ownership/assignment.js';
 import { type FeedListDigest, watchFeedLists } from './ownership/feed-lists.js';
 import { Group } from './ownership/group.js';
 import { Lease } from './ownership/lease.js';
 import { TransactionWriter } from './state/commit.js';
 import { groupOf } from './state/format.js';
-import { Mailbox } from './state/mailbox.js';
-import { OffsetsTopic } from './state/offsets-topic.js';
+import { Messages } from './state/messages.js';
+import type { OffsetsTopic } from './state/offsets-topic.js';
 import { States } from './state/states.js';
+import type { LinkOptions } from './types.js';
 
 const EVERY_MS = { messages: 500, claims: 2000, lostRecords: 10_000 };
 const DEFAULT_GRACE_MS = 60_000;
 /** No version of a feed's state begins like this, so the source fails that feed and leaves its records alone. */
 const DAMAGED = '!damaged in the offsets topic';
 
-/** The link of a source whose state is in Kafka: it loads and commits only what this task owns. */
-export class TransactionalLink {
-  readonly offsets: OffsetsTopic;
-  readonly mailbox: Mailbox;
+/** The store and mailbox of a source whose state is in Kafka. It loads and commits only what this task owns. */
+export class Task {
+  readonly messages: Messages;
+  readonly #offsets: OffsetsTopic;
   readonly #inTurn = pLimit(1);
   readonly #states: States;
   readonly #lease: Lease;
@@ -34,17 +34,14 @@ export class TransactionalLink {
   readonly #topics: DataTopics;
   /** Absent for a fixed task. */
   readonly #assignment?: Assignment;
-  #readingAhead?: { partitions: Set<number>; done: Promise<unknown> };
 
   constructor(
-    private readonly cluster: Cluster,
+    private readonly connection: Connection,
     private readonly options: LinkOptions,
     private readonly fail: (error: RssSourceError) => void,
   ) {
-    const { name, tasks, listener } = options;
-    const offsets = new OffsetsTopic(cluster, name, (message) =>
-      listener.warning({ code: 'offsets', url: '', message }),
-    );
+    const { tasks, listener } = options;
+    const { name, offsets, cluster } = connection;
     const states = new States(offsets, 'task');
     const assignment =
       tasks === 'auto' ? new Assignment(this.#group(), offsets, listener, (gone) => states.forget(gone)) : undefined;
@@ -52,23 +49,22 @@ export class TransactionalLink {
       owned: () => ({ partitions: assignment.partitions, ...options.feedList }),
       interrupted: () => void assignment.claimLost(),
     };
-    this.offsets = offsets;
-    this.mailbox = new Mailbox(offsets, listener, (partition) => (assignment ? assignment.termOf(partition) : this));
+    this.#offsets = offsets;
+    this.messages = new Messages(offsets, listener, (partition) => (assignment ? assignment.termOf(partition) : this));
     this.#states = states;
     this.#assignment = assignment;
-    this.#lease = new Lease(offsets, options, membership);
+    this.#lease = new Lease(offsets, { name, tasks }, membership);
     this.#writer = new TransactionWriter(this.#lease, states, offsets);
     this.#topics = new DataTopics(cluster, (topic, id, signal) => offsets.noteCreated(topic, id, signal));
   }
 
-  get task(): string {
-    return this.#lease.owner;
-  }
-
   async start(signal: AbortSignal, watches: Calls): Promise<void> {
-    const { kafka, name, topics } = this.options;
-    await this.offsets.prepare(signal);
-    const failing = (doing: string) => (error: unknown) => Promise.reject(kafkaError(kafka, 'store', doing, error));
+    const { topics, listener } = this.options;
+    const { name, context } = this.connection;
+    const warn = (message: string) => listener.warning({ code: 'offsets', url: '', message });
+    await this.connection.hold({ owner: this.#lease.owner, warn }, signal);
+    const failing = (doing: string) => (error: unknown) =>
+      Promise.reject(kafkaError(context.kafka, 'store', doing, error));
     const steps = await Promise.allSettled([
       this.#topics.ensure(topics, signal),
       this.#lease.prepare(signal).catch(failing(`use the transactional ids ${groupOf(name)}.*`)),
@@ -91,18 +87,8 @@ export class TransactionalLink {
     return states;
   }
 
-  /** Keys that come together share one read, which `run` makes. */
-  readAhead(key: string, run: (work: (signal: AbortSignal) => Promise<unknown>) => Promise<unknown>): Promise<unknown> {
-    if (!this.#readingAhead) {
-      const partitions = new Set<number>();
-      const done = nextTurn().then(() => {
-        this.#readingAhead = undefined;
-        return run((signal) => this.#states.catchUp([...partitions], signal));
-      });
-      this.#readingAhead = { partitions, done };
-    }
-    this.#readingAhead.partitions.add(this.offsets.partitionOf(key));
-    return this.#readingAhead.done;
+  async readAhead(keys: readonly string[], signal: AbortSignal): Promise<void> {
+    await this.#states.catchUp(await this.#states.partitionsOf(keys), signal);
   }
 
   async commit(records: readonly WireRecord[], changes: ReadonlyMap<string, string | null>, signal: AbortSignal) {
@@ -128,21 +114,20 @@ export class TransactionalLink {
     });
   }
 
-  async check(timeoutMs: number, signal: AbortSignal): Promise<void> {
-    const deadline = performance.now() + timeoutMs;
-    await this.cluster.check(timeoutMs, signal);
+  /** Rejects if the task has lost its place in the group, and has not rejoined by the deadline. */
+  async checkMembership(deadline: number, signal: AbortSignal): Promise<void> {
     await this.#assignment?.check(deadline, signal);
   }
 
   /** Call once no call or watch is under way. */
   async close(): Promise<void> {
     await Promise.all([this.#inTurn(() => this.#lease.release()), this.#assignment?.group.close()]);
-    await Promise.all([this.mailbox.close(), this.#states.close(), this.offsets.close()]);
+    await Promise.all([this.messages.close(), this.#states.close()]);
   }
 
   #group(): Group {
-    const { kafka, name } = this.options;
-    return new Group(this.cluster.context, name, {
+    const { name, context } = this.connection;
+    return new Group(context, name, {
       changed: () => this.#assignment?.update(),
       whenIdle: (giveUp) =>
         this.#inTurn(async () => {
@@ -150,7 +135,7 @@ export class TransactionalLink {
           // If this fails, the next owner fences us, which only costs a reload.
           await this.#lease.publish(AbortSignal.timeout(CALL_MS)).catch(() => {});
         }),
-      fatal: (error) => this.fail(kafkaError(kafka, 'store', `stay in the group ${groupOf(name)}`, error)),
+      fatal: (error) => this.fail(kafkaError(context.kafka, 'store', `stay in the group ${groupOf(name)}`, error)),
     });
   }
 
@@ -165,10 +150,11 @@ export class TransactionalLink {
 
   /** Notices messages, changes to the feed list, a successor, differing configs and lost records even when there is nothing to commit. */
   #watch(watches: Calls): void {
-    const { kafka, listener, log } = this.options;
+    const { listener } = this.options;
+    const { kafka, log } = this.connection.context;
     const disagreement = watchFeedLists(kafka.feedListGraceMs ?? DEFAULT_GRACE_MS);
     const watchClaims = async (signal: AbortSignal) => {
-      await this.offsets.control.refresh(signal);
+      await this.#offsets.control.refresh(signal);
       this.#lease.verify();
       if (!this.#assignment) return;
       await this.#fenceOthers(signal);
@@ -176,22 +162,22 @@ export class TransactionalLink {
       if (message) listener.warning({ code: 'feed-lists', url: '', message });
     };
     const watchLosses = async (signal: AbortSignal) => {
-      const cut = await this.offsets.watch(signal);
+      const cut = await this.#offsets.watch(signal);
       if (cut.length > 0) await this.#inTurn(() => this.#states.endChains(cut));
     };
     const failed = (error: unknown) => {
       if (error instanceof RssSourceError && ['fenced', 'store'].includes(error.code)) this.fail(error);
       // An outage is reported by `unreachable` and the health check.
-      else log.debug(kafkaError(kafka, 'store', `watch ${this.offsets.topic}`, error).message);
+      else log.debug(kafkaError(kafka, 'store', `watch ${this.#offsets.topic}`, error).message);
     };
-    watches.repeat(EVERY_MS.messages, (signal) => this.mailbox.collect(signal), failed, 0);
+    watches.repeat(EVERY_MS.messages, (signal) => this.messages.collect(signal), failed, 0);
     watches.repeat(EVERY_MS.claims, watchClaims, failed);
     watches.repeat(EVERY_MS.lostRecords, watchLosses, failed);
   }
 
   /** The list of each process that has partitions, by owner. */
   #feedLists(): Map<string, FeedListDigest> {
-    const { claims, partitionClaims } = this.offsets.control.contents;
+    const { claims, partitionClaims } = this.#offsets.control.contents;
     const lists = new Map<string, FeedListDigest>();
     for (const [id, { owner }] of claims) {
       const list = partitionClaims.get(id);

@@ -1,12 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import pLimit from 'p-limit';
+import type { OwnerMessage } from '../../deliver/link.js';
+import { shareNextRun } from '../../runtime/shared-run.js';
 import { nextSlice, sliceSpent } from '../../runtime/slices.js';
-import type { LinkListener, OwnerMessage } from '../../types/link.js';
 import { isTooLarge } from '../client/errors.js';
 import { Lazy } from '../client/lifetime.js';
 import { nextStep, Producer, STEP_BYTES } from '../client/producer.js';
 import { type Cursor, type RawRecord, Reader } from '../client/reader.js';
 import { initialBatchBytes } from '../client/sizes.js';
+import type { LinkListener } from '../types.js';
 import { bodyKeys, controlRecord, type Envelope, groupOf, MESSAGE_PREFIX, type PlacedRecord } from './format.js';
 import type { OffsetsTopic } from './offsets-topic.js';
 
@@ -20,14 +22,14 @@ interface SendCall {
   signal: AbortSignal;
 }
 
-interface Waiting extends Required<Envelope> {
+interface DueMessage extends Required<Envelope> {
   id: string;
   partition: number;
   term: object;
 }
 
 /** Messages to the owners of keys. They have connections of their own, so that no load or commit waits for a body. */
-export class Mailbox {
+export class Messages {
   readonly #inTurn = pLimit(1);
   /** Envelopes share a partition and must keep their order. Bodies go to many, and each part has its own key. */
   readonly #producers: Record<'envelopes' | 'bodies', Lazy<Producer>>;
@@ -35,7 +37,13 @@ export class Mailbox {
   /** The term in which each message was passed to the listener. */
   readonly #delivered = new Map<string, object>();
   #batchBytes: number;
-  #next?: { calls: SendCall[]; written: Promise<void> };
+  readonly #sendWithOthers = shareNextRun((calls: SendCall[]) => {
+    const prefix = randomBytes(8).toString('hex');
+    const messages = calls.flatMap((call) => call.messages);
+    return this.#inSmallerBatches(() =>
+      this.#send(prefix, messages, AbortSignal.any(calls.map((call) => call.signal))),
+    );
+  }, this.#inTurn);
 
   /** `termOf` gives an object that stays the same for as long as this task owns the partition without a break. */
   constructor(
@@ -53,22 +61,11 @@ export class Mailbox {
 
   /** Calls that come while an earlier write is under way are written together, since each write takes round trips. */
   send(messages: readonly OwnerMessage[], signal: AbortSignal): Promise<void> {
-    if (!this.#next) {
-      const calls: SendCall[] = [];
-      const prefix = randomBytes(8).toString('hex');
-      const written = this.#writing(() => {
-        if (this.#next?.calls === calls) this.#next = undefined;
-        const all = calls.flatMap((call) => call.messages);
-        return this.#send(prefix, all, AbortSignal.any(calls.map((call) => call.signal)));
-      });
-      this.#next = { calls, written };
-    }
-    this.#next.calls.push({ messages, signal });
-    return this.#next.written;
+    return this.#sendWithOthers({ messages, signal });
   }
 
   delete(ids: readonly string[], signal: AbortSignal): Promise<void> {
-    return this.#writing(async () => {
+    const remove = async () => {
       const bodies = ids.flatMap((id) => {
         const { key = '', parts = 0 } = this.offsets.control.contents.messages.get(id) ?? {};
         return bodyKeys(id, parts).map((part) => ({
@@ -80,7 +77,8 @@ export class Mailbox {
       const envelopes = ids.map((id) => controlRecord(MESSAGE_PREFIX + id, null));
       await this.#write('bodies', bodies, signal);
       await this.#write('envelopes', envelopes, signal);
-    });
+    };
+    return this.#inTurn(() => this.#inSmallerBatches(remove));
   }
 
   decline(id: string): void {
@@ -91,7 +89,7 @@ export class Mailbox {
   async collect(signal: AbortSignal): Promise<void> {
     const { messages } = await this.offsets.control.refresh(signal);
     for (const id of this.#delivered.keys()) if (!messages.has(id)) this.#delivered.delete(id);
-    const waiting: Waiting[] = [];
+    const waiting: DueMessage[] = [];
     const obsolete: string[] = [];
     for (const [id, { span, ...envelope }] of [...messages].sort(([, a], [, b]) => a.offset - b.offset)) {
       const partition = this.offsets.partitionOf(envelope.key);
@@ -144,7 +142,7 @@ export class Mailbox {
   }
 
   /** False if it stopped at a message that is no longer wanted, which later ones must not pass. */
-  async #deliver(batch: Waiting[], cursors: Cursor[], obsolete: string[], signal: AbortSignal): Promise<boolean> {
+  async #deliver(batch: DueMessage[], cursors: Cursor[], obsolete: string[], signal: AbortSignal): Promise<boolean> {
     const wanted = new Set(batch.flatMap(({ id, parts }) => bodyKeys(id, parts)));
     const found = new Map<string, Buffer>();
     const take = ({ key, value }: RawRecord) => value && wanted.has(String(key)) && found.set(String(key), value);
@@ -162,20 +160,18 @@ export class Mailbox {
     return true;
   }
 
-  /** Runs `work` after all earlier work, and again with smaller batches if the topic refuses one. */
-  #writing(work: () => Promise<void>): Promise<void> {
-    return this.#inTurn(async () => {
-      for (;;) {
-        try {
-          return await work();
-        } catch (error) {
-          // What is still queued must not arrive after a later message.
-          await this.close();
-          if (!isTooLarge(error) || this.#batchBytes < SMALLEST_BATCH) throw error;
-          this.#batchBytes = Math.floor(this.#batchBytes / 4);
-        }
+  /** Runs `work` again with smaller batches if the topic refuses one. */
+  async #inSmallerBatches(work: () => Promise<void>): Promise<void> {
+    for (;;) {
+      try {
+        return await work();
+      } catch (error) {
+        // What is still queued must not arrive after a later message.
+        await this.close();
+        if (!isTooLarge(error) || this.#batchBytes < SMALLEST_BATCH) throw error;
+        this.#batchBytes = Math.floor(this.#batchBytes / 4);
       }
-    });
+    }
   }
 
   async #write(kind: 'envelopes' | 'bodies', records: readonly PlacedRecord[], signal: AbortSignal): Promise<number[]> {
@@ -190,8 +186,8 @@ export class Mailbox {
 }
 
 /** Groups messages, in order, into runs whose bodies lie close together. */
-function* inReads(waiting: readonly Waiting[]) {
-  let batch: Waiting[] = [];
+function* inReads(waiting: readonly DueMessage[]) {
+  let batch: DueMessage[] = [];
   let cursors = new Map<number, Cursor>();
   let bytes = 0;
   for (const message of waiting) {

@@ -1,0 +1,24 @@
+import pLimit from 'p-limit';
+
+/**
+ * Lets callers share the next run. A call joins the run that has not begun yet, or asks for a new one, and settles as
+ * that run does. The run gets the arguments of its callers, in order.
+ *
+ * `schedule` decides when a run begins: by default, once the one before it has ended.
+ */
+export function shareNextRun<Item = void, Result = void>(
+  run: (items: Item[]) => Promise<Result> | Result,
+  schedule: (begin: () => Promise<Result>) => Promise<Result> = pLimit(1),
+): (item: Item) => Promise<Result> {
+  let items: Item[] = [];
+  let next: Promise<Result>;
+  const begin = async () => {
+    const batch = items;
+    items = [];
+    return run(batch);
+  };
+  return (item) => {
+    if (items.push(item) === 1) next = schedule(begin);
+    return next;
+  };
+}
