@@ -4,6 +4,7 @@ import { fromSpec, plainText, safeHtml } from '../../src/transform/builtin/index
 import { html, recordOf, seeded } from './records.js';
 
 const A = 'https://a.example';
+const THIRD = '<mfrac><mn>1</mn><mn>3</mn></mfrac>';
 const PAST_A_LIMIT = [
   ['depth', `${'<div>'.repeat(100_000)}1 &lt; 2`],
   ['number of elements', `${'<br>'.repeat(20_001)}1 &lt; 2`],
@@ -27,6 +28,47 @@ describe('plainText', () => {
     ['', ''],
   ])('of HTML (%#)', async ([content, text]) => {
     expect(await textOf(html(content))).toBe(text);
+  });
+
+  const MEANINGS = [
+    ['10<sup>6</sup> l of H<sub>2</sub>O at 10<sup>&minus;3 </sup>bar', '10⁶ l of H₂O at 10⁻³ bar'],
+    ['e<sup>x</sup>, 2<sup>k+1</sup>, 2<sup>2<sup>k</sup></sup>, v<sub>max</sub>', 'e^x, 2^(k+1), 2^(2^k), v_max'],
+    ['1<sup>st</sup>, M<sup>me</sup>, Acme<sup>®</sup>, so<sup><a>[1]</a></sup>', '1st, Mme, Acme®, so[1]'],
+    ['2<sup>1</sup>&frasl;<sub>2</sub>', '2¹⁄₂'],
+    ['10<span style="font-size:6pt;vertical-align: super">6</span>', '10⁶'],
+    [`A share of <math>\n${THIRD}\n</math>.`, 'A share of 1/3.'],
+    [`<math><mn>2</mn>${THIRD}</math>, <math>${THIRD}<mi>x</mi><mo>=</mo>${THIRD}</math>`, '2 1/3, (1/3)x=1/3'],
+    ['<math><mfrac><mrow><mi>a</mi><mo>+</mo><mn>1</mn></mrow><msqrt><mn>2</mn></msqrt></mfrac></math>', '(a+1)/(√2)'],
+    ['<mml:math><mml:msubsup><mml:mi>x</mml:mi><mml:mn>1</mml:mn><mml:mn>2</mml:mn></mml:msubsup></mml:math>', 'x₁²'],
+    ['<math><mroot><mn>8</mn><mn>3</mn></mroot></math>', '8^(1/3)'],
+    ['<math><mmultiscripts><mi>C</mi><mprescripts/><none/><mn>14</mn></mmultiscripts></math>', '¹⁴C'],
+    [
+      `<span><math><semantics>${THIRD}<annotation>\\frac13</annotation></semantics></math><span class="katex-html">31</span></span>`,
+      '1/3',
+    ],
+    ['So <script type="math/tex">a<b</script>', 'So a<b'],
+    ['Now <del>10</del><ins>8</ins>, <span style="text-decoration:line-through">9</span>', 'Now ~~10~~8, ~~9~~'],
+    ['He said <q>no</q>', 'He said “no”'],
+    ['<ruby>港<rp>(</rp><rt>みなと</rt><rp>)</rp></ruby>', '港(みなと)'],
+    [`Fine <img src="${A}/e.png" alt="👍🏽"><img src="${A}/a.png" alt="1">`, 'Fine 👍🏽'],
+    ['\n Our guest.\r\n\r\n0:00 Slipway\n2:10 Afloat\n', 'Our guest.\n\n0:00 Slipway\n2:10 Afloat'],
+    [
+      `Links:\n<a href="${A}">One</a>\n<b>Two\nThree</b><br><hr><p>Hosted\nhere</p>`,
+      'Links:\nOne\nTwo\nThree\n\nHosted here',
+    ],
+    ['<p>Chapters\n0:00 Slipway\n(1:02:10) Afloat</p>', 'Chapters\n0:00 Slipway\n(1:02:10) Afloat'],
+    ['<p style="white-space: pre-wrap">a\nb</p>', 'a\nb'],
+    ['one\nline<br>\nand\nanother', 'one line\nand another'],
+    ['<pre>a\n0:00 b</pre>', 'a\n0:00 b'],
+    ['<ol type="I" start="3999"><li>a<li>b</ol>', 'MMMCMXCIX. a\n 4000.      b'],
+    ['<ol type="i" start="-1"><li>a<li>b<li>c</ol>', '-1. a\n 0.  b\n i.  c'],
+    ['<ol type="a" start="x"><li>a<li value="27">b</ol>', 'a.  a\n aa. b'],
+    ['<ol start="1e999"><li>a<ol reversed><li>b<li>c</ol></ol>', '1. a\n    2. b\n    1. c'],
+  ];
+
+  test.for(MEANINGS)('keeps the meaning of %j, also after safeHtml', async ([content, text]) => {
+    expect(await textOf(html(content))).toBe(text);
+    expect(await textOf((await safeHtml()(recordOf(html(content)))).value)).toBe(text);
   });
 
   test('prefers the full content, leaves text as it is, and changes no other field', async () => {
@@ -80,7 +122,19 @@ describe('safeHtml', () => {
       `<video controls autoplay poster="javascript:x()"><source src="${A}/v"><source src="file:///v"></video>`,
       `<video controls><source src="${A}/v" /></video>`,
     ],
-    [`<iframe src="${A}"></iframe><object data="${A}"></object><base href="${A}">`, ''],
+    [`<base href="${A}"><iframe src="javascript:x()"></iframe><iframe src="${A}" width="0"></iframe>`, ''],
+    [`<iframe src="${A}/v">No frames</iframe>`, `<div><a href="${A}/v">${A}/v</a></div>`],
+    [
+      '<iframe src="about:blank" data-src="//a.example/v" title="<Launch>"></iframe>',
+      `<div><a href="${A}/v">&lt;Launch&gt;</a></div>`,
+    ],
+    [`<object><param name="a"><embed src="${A}/v"></object>`, `<div><a href="${A}/v">${A}/v</a></div>`],
+    [`<video autoplay data-src="${A}/v"></video>`, `<video src="${A}/v" controls></video>`],
+    [`<img src="data:,"><noscript><img src="${A}/a"></noscript>`, `<img src="${A}/a" />`],
+    [`<img data-src="${A}/a"><noscript><img src="${A}/a"></noscript>`, `<img src="${A}/a" />`],
+    [`<noscript>&lt;img src="${A}/a" onerror="x()"&gt;</noscript>`, `<img src="${A}/a" />`],
+    [`<math href="javascript:x()">${THIRD}<mglyph src="${A}"/></math>`, `<math>${THIRD}</math>`],
+    ['0:00 Slipway\n2:10 Afloat', '0:00 Slipway<br />\n2:10 Afloat'],
     // What sanitize-html fixed after 2.17.5.
     ['<textarea></textarea/><img src=x onerror=x()></textarea>', ''],
     ['<svg><a><animate attributeName="href" values="#a;javascript:x()"/></a></svg>', ''],
@@ -95,13 +149,15 @@ describe('safeHtml', () => {
   });
 
   test('writes only known tags and attributes with absolute web URLs, whatever the markup', async () => {
-    const tags = 'a img p source svg math style script textarea xmp noscript iframe title option template'.split(' ');
+    const tags =
+      'a img p source svg math mtext mglyph style script textarea xmp noscript iframe title option template'.split(' ');
     const piece = fc.constantFrom(
       ...tags.flatMap((tag) => [`<${tag}>`, `<${tag} `, `</${tag}>`, `</${tag}/>`]),
       ...['>', '/>', '<', '"', "'", '<!--', '-->', '<![CDATA[', ']]>', '&lt;', '&quot;', ' title="', ' onload=x '],
       ...[' href=javascript:x ', ` href=${A} `, ' src=/x ', ` src=${A} `, ' srcset="data:x 1x" '],
     );
-    const SAFE_TAG = /<\/?(?:a|img|p|source)(?: title="[^"<>]*"| (?:href|src)="https:[^"<>]*")*(?: \/)?>/g;
+    const SAFE_TAG =
+      /<\/?(?:a|img|p|source|math|mtext|div|pre)(?: title="[^"<>]*"| (?:href|src)="https:[^"<>]*")*(?: \/)?>/g;
     const property = fc.asyncProperty(fc.array(piece, { maxLength: 30, size: 'max' }), async (pieces) => {
       expect((await clean(pieces.join(''))).replace(SAFE_TAG, '')).not.toMatch(/[<>]/);
     });

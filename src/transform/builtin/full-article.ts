@@ -11,9 +11,9 @@ import type { Transform, TransformContext } from '../../types/transform.js';
 import type { FullArticleOptions } from '../../types/transform-spec.js';
 import { type Linkedom, readArticle, startThread } from './article-thread.js';
 import { fitsLimits, jsonBytes, LIMITS } from './limits.js';
+import { LAZY_SOURCES } from './markup.js';
 import { loadPeers } from './peers.js';
 import { repeatEarlier } from './repeat.js';
-import { LAZY_SOURCES } from './safe-html.js';
 import { spellingOf, stemsOf } from './words.js';
 
 const PEERS = ['linkedom', '@mozilla/readability'];

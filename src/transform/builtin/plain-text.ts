@@ -2,12 +2,19 @@ import type * as HtmlToText from 'html-to-text';
 import { htmlToText } from '../../read/html.js';
 import type { Transform } from '../../types/transform.js';
 import { convertWithinLimits, jsonBytes, LIMITS } from './limits.js';
+import { numberedList } from './lists.js';
+import { withMeaningInTags } from './markup.js';
+import { notationOf } from './notation.js';
 import { loadPeers } from './peers.js';
 import { repeatable } from './repeat.js';
 
 const line = { leadingLineBreaks: 1, trailingLineBreaks: 1 };
 const each = (tags: string, format: string, options?: HtmlToText.FormatOptions) =>
   tags.split(' ').map((selector) => ({ selector, format, options }));
+
+/** A picture's `alt` is part of the text if the picture stands for an emoji or a formula. */
+const EMOJI = /^(?=.*\P{ASCII})[\p{Extended_Pictographic}\p{Emoji_Component}]{1,16}$/u;
+const FORMULA = /\b(?:latex|tex|math|equation)\b/i;
 
 /** By default the library adds URLs and rules, writes headings in capitals, and runs the cells of a table together. */
 const OPTIONS: HtmlToText.HtmlToTextOptions = {
@@ -19,10 +26,27 @@ const OPTIONS: HtmlToText.HtmlToTextOptions = {
       builder.addInline(' ');
       walk(element.children, builder);
     },
+    notation: (element, _, builder) => builder.addInline(notationOf(element)),
+    picture({ attribs = {} }, _, builder) {
+      const { alt = '', class: kind = '' } = attribs;
+      if (EMOJI.test(alt) || FORMULA.test(kind)) builder.addInline(alt);
+    },
+    between(element, walk, builder, { prefix = '', suffix = '' }) {
+      builder.addInline(prefix);
+      walk(element.children, builder);
+      builder.addInline(suffix);
+    },
+    numberedList,
   },
   selectors: [
     ...each('a', 'inline'),
-    ...each('img title template svg iframe', 'skip'),
+    ...each('title template svg rp div[data-player]', 'skip'),
+    ...each('img', 'picture'),
+    ...each('sup sub math', 'notation'),
+    ...each('del s strike', 'between', { prefix: '~~', suffix: '~~' }),
+    ...each('q', 'between', { prefix: '“', suffix: '”' }),
+    ...each('rt', 'between', { prefix: '(', suffix: ')' }),
+    ...each('ol', 'numberedList'),
     ...each('h1 h2 h3 h4 h5 h6 blockquote figure table dl hr', 'block', {
       leadingLineBreaks: 2,
       trailingLineBreaks: 2,
@@ -44,7 +68,7 @@ const OPTIONS: HtmlToText.HtmlToTextOptions = {
 export function plainText(): Transform {
   const load = loadPeers('plainText', 'html-to-text');
   const toText = (load('html-to-text') as typeof HtmlToText).compile(OPTIONS);
-  const convert = (html: string) => toText(html).replace(/\n{3,}/g, '\n\n');
+  const convert = (html: string) => toText(withMeaningInTags(html)).replace(/\n{3,}/g, '\n\n');
   return repeatable(async (record) => {
     const { text: _, ...value } = record.value;
     let text: string | undefined;

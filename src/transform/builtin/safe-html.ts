@@ -1,19 +1,19 @@
 import { escapeUTF8 } from 'entities/escape';
 import type SanitizeHtml from 'sanitize-html';
-import { firstPicture, htmlToText } from '../../read/html.js';
+import { htmlToText } from '../../read/html.js';
 import type { FeedItem } from '../../types/item.js';
 import type { Transform } from '../../types/transform.js';
 import { convertWithinLimits } from './limits.js';
+import { pictureOf, WEB_URL, withMeaningInTags } from './markup.js';
 import { loadPeers } from './peers.js';
 import { repeatable } from './repeat.js';
 
 const SCHEMES = ['http', 'https', 'ftp', 'mailto', 'tel', 'magnet'];
 const SAFE_URL = new RegExp(`^(?:${SCHEMES.join('|')}):`, 'i');
-const WEB_URL = /^https?:\/\//i;
 
 /**
- * No raw-text element (`textarea`, `xmp`, `style`, `noscript`, `iframe`), no SVG or MathML, and no `meta`: up to 2.18,
- * sanitize-html has had a hole for each of them when it is allowed.
+ * No raw-text element (`textarea`, `xmp`, `style`, `noscript`, `iframe`), no SVG, no `annotation-xml` and no `meta`: up
+ * to 2.18, sanitize-html has had a hole for each of them when it is allowed.
  */
 const TAGS =
   `a abbr address article aside audio b bdi bdo blockquote br caption cite code col colgroup dd del details dfn
@@ -21,11 +21,13 @@ const TAGS =
   s samp section small source span strike strong sub summary sup table tbody td tfoot th thead time tr u ul var video
   wbr`.split(/\s+/);
 
+/** The part of MathML that only lays out a formula. */
+const MATH_TAGS =
+  `math menclose merror mfenced mfrac mi mmultiscripts mn mo mover mpadded mphantom mprescripts mroot mrow
+  ms mspace msqrt mstyle msub msubsup msup mtable mtd mtext mtr munder munderover none`.split(/\s+/);
+
 /** They become `div`. Were they removed, the words on either side would run together. */
 const BLOCK = /^(?:center|dialog|fieldset|form|hgroup|legend|main|menu|nav)$/;
-
-/** Where a picture that loads late has its URL, while `src` has a placeholder. */
-export const LAZY_SOURCES = ['data-src', 'data-lazy-src', 'data-original'];
 
 const ATTRIBUTES = {
   '*': ['title', 'lang', 'dir'],
@@ -34,19 +36,17 @@ const ATTRIBUTES = {
   source: ['src', 'srcset', 'sizes', 'type', 'media'],
   audio: ['src', 'controls'],
   video: ['src', 'poster', 'controls', 'width', 'height'],
-  ol: ['start', 'reversed'],
+  ol: ['start', 'reversed', 'type'],
+  li: ['value', 'type'],
   td: ['colspan', 'rowspan'],
   th: ['colspan', 'rowspan', 'scope'],
   time: ['datetime'],
+  math: ['display'],
+  mi: ['mathvariant'],
+  mfrac: ['linethickness'],
+  mfenced: ['open', 'close', 'separators'],
+  menclose: ['notation'],
 };
-
-/** The picture's URL, unless the reader takes it for a tracking pixel. Without its `class` an emoji is a picture. */
-function pictureOf(attributes: SanitizeHtml.Attributes): string | undefined {
-  const written = ['src', 'srcset', 'width', 'height', 'style', 'hidden']
-    .filter((name) => name in attributes)
-    .map((name) => `${name}="${escapeUTF8(attributes[name] ?? '')}"`);
-  return firstPicture(`<img ${written.join(' ')}>`, (href) => href);
-}
 
 const candidatesOf = (srcset: string) =>
   srcset
@@ -57,10 +57,9 @@ const candidatesOf = (srcset: string) =>
 /** The library lets relative URLs through, and those would point into the site that shows the HTML. */
 const withSafeUrls: SanitizeHtml.Transformer = (tagName, given) => {
   const attribs = { ...given };
-  if (tagName === 'img') {
-    const src = LAZY_SOURCES.map((name) => given[name] ?? '').find((url) => WEB_URL.test(url));
-    attribs.src = pictureOf(src ? { ...given, src } : given) ?? '';
-  }
+  if (tagName === 'img') attribs.src = pictureOf(given) ?? '';
+  // Without `autoplay` and scripts, nothing else could start it.
+  if (tagName === 'audio' || tagName === 'video') attribs.controls = '';
   if (attribs.srcset) attribs.srcset = attribs.src === '' ? '' : candidatesOf(attribs.srcset);
   if (attribs.poster && !pictureOf({ src: attribs.poster })) delete attribs.poster;
   if (!WEB_URL.test(attribs.src?.trim() ?? '')) delete attribs.src;
@@ -69,14 +68,26 @@ const withSafeUrls: SanitizeHtml.Transformer = (tagName, given) => {
 };
 
 const OPTIONS: SanitizeHtml.IOptions = {
-  allowedTags: TAGS,
+  allowedTags: [...TAGS, ...MATH_TAGS],
   allowedAttributes: ATTRIBUTES,
   allowedSchemes: SCHEMES,
   allowProtocolRelative: false,
   selfClosing: ['br', 'col', 'hr', 'img', 'source', 'wbr'],
-  nonTextTags: ['script', 'style', 'textarea', 'option', 'xmp', 'title', 'template', 'svg'],
+  nonTextTags: [
+    'script',
+    'style',
+    'textarea',
+    'option',
+    'xmp',
+    'title',
+    'template',
+    'svg',
+    'annotation',
+    'annotation-xml',
+  ],
   transformTags: { '*': withSafeUrls },
-  exclusiveFilter: ({ tag, attribs }) => (tag === 'img' || tag === 'source') && !attribs.src && !attribs.srcset,
+  exclusiveFilter: ({ tag, attribs, text }) =>
+    tag === 'math' ? !text.trim() : (tag === 'img' || tag === 'source') && !attribs.src && !attribs.srcset,
 };
 
 /** A copy of the item with no URL of an unsafe scheme outside its HTML. */
@@ -96,14 +107,14 @@ function withSafeLinks(item: FeedItem): FeedItem {
  * schemes, in the item's other URL fields too. Plain text stays as it is. Throws a `config` error unless the package
  * `sanitize-html` is installed.
  *
- * Classes, SVG and relative URLs go too. Links may be `http`, `https`, `ftp`, `mailto`, `tel` or `magnet`, and pictures
+ * An embedded player becomes a link. Classes, SVG and relative URLs go too. Links may be `http`, `https`, `ftp`, `mailto`, `tel` or `magnet`, and pictures
  * only the first two. Any other URL also goes from `image`, `comments`, `enclosures` and `feed.link`, and such a `link`
  * becomes `''`. It does not clean what a later function of yours adds.
  */
 export function safeHtml(): Transform {
   const load = loadPeers('safeHtml', 'sanitize-html');
   const sanitizeHtml: typeof SanitizeHtml = load('sanitize-html');
-  const sanitize = (html: string) => sanitizeHtml(html, OPTIONS);
+  const sanitize = (html: string) => sanitizeHtml(withMeaningInTags(html), OPTIONS);
   return repeatable(async (record) => {
     const value = withSafeLinks(record.value);
     const headers = { ...record.headers };
