@@ -35,7 +35,7 @@ const LAYERS = [
   ['transform/builtin', ['runtime', 'types', 'config/entry-points.js', 'read/html.js', 'read/links.js'], KAFKA],
   ['deliver', [...STAGES, 'transform'], KAFKA],
   ['kafka/client', ['runtime', 'deliver/link.js', 'config/kafka.js', 'config/secrets.js'], PARSERS],
-  ['kafka/state', [...BASE, ...KAFKA_TYPES, 'kafka/client'], PARSERS],
+  ['kafka/state', [...BASE, ...KAFKA_TYPES, 'read/hash.js', 'kafka/client'], PARSERS],
   ['kafka/ownership', ['runtime', 'types', ...KAFKA_TYPES, 'kafka/client', 'kafka/state'], PARSERS],
   ['kafka', [...BASE, 'deliver/link.js', 'kafka/client', 'kafka/state', 'kafka/ownership'], PARSERS],
   ['poll', DELIVERY, KAFKA],

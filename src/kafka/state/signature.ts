@@ -1,9 +1,13 @@
 // What a writer remembers of a state to find what the next one shares with it, at a fraction of the state's size.
 // Chunks end where their content says so, so an insertion or deletion changes only the chunks that it touches.
+import { hashContext, hashSpan, NO_SEED } from '../../read/hash.js';
 import { viewOf } from '../../runtime/bytes.js';
 import type { Steps } from '../../runtime/slices.js';
 
-/** For each chunk, the offset of its end and the two halves of its hash. Never stored. */
+/**
+ * For each chunk, the offset of its end and the two halves of its hash. The hash has 64 bits, because two chunks that
+ * were taken for the same would damage a state. Never stored.
+ */
 export type Signature = Int32Array;
 
 /** A run of a state's bytes. With `from`, the state before has them at that offset. */
@@ -21,13 +25,8 @@ const CUT_BITS = 6;
 const WINDOW = 16;
 const CHUNKS_A_STEP = 1024;
 
-function mix(word: number): number {
-  const half = Math.imul(word ^ (word >>> 16), 0x85ebca6b);
-  const whole = Math.imul(half ^ (half >>> 13), 0xc2b2ae35);
-  return whole ^ (whole >>> 16);
-}
-
-const GEAR = Int32Array.from({ length: 256 }, (_, byte) => mix(byte + 1));
+/** A random number for each value of a byte. */
+const GEAR = Int32Array.from({ length: 256 }, (_, byte) => hashContext(byte)[0]);
 
 function endOfChunk(bytes: Buffer, start: number): number {
   const least = start + SHORTEST_CHUNK;
@@ -39,26 +38,12 @@ function endOfChunk(bytes: Buffer, start: number): number {
   return most;
 }
 
-/** The hash has 64 bits, as two chunks that are taken for the same would damage a state. */
-function addChunk(fields: number[], view: DataView, start: number, end: number): void {
-  let a = end - start;
-  let b = ~a;
-  for (let at = start; at < end; ) {
-    const isWord = at + 4 <= end;
-    const word = isWord ? view.getInt32(at, true) : view.getUint8(at);
-    at += isWord ? 4 : 1;
-    a = mix(a ^ word);
-    b = Math.imul((b ^ (b >>> 15)) + a, 0x9e3779b1);
-  }
-  fields.push(end, a, b);
-}
-
 export function* signatureOf(bytes: Buffer): Steps<Signature> {
   const view = viewOf(bytes);
   const fields: number[] = [];
   for (let start = 0, chunks = 1; start < bytes.length; chunks++) {
     const end = endOfChunk(bytes, start);
-    addChunk(fields, view, start, end);
+    fields.push(end, ...hashSpan(view, { start, end }, NO_SEED));
     start = end;
     if (chunks % CHUNKS_A_STEP === 0) yield;
   }
