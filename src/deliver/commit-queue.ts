@@ -354,7 +354,12 @@ export class CommitQueue {
       const loaded = await this.#call('load', 'Loading state', () => destination.load(keys, signal));
       this.#loads.failures = 0;
       monitor.worked('load');
-      for (const { input, resolve } of requests) resolve(loaded.get(input));
+      for (const { input, resolve, reject } of requests) {
+        const state = loaded.get(input);
+        // One key that cannot be read is no outage. Its feed asks again by itself.
+        if (state instanceof RssSourceError) reject(state);
+        else resolve(state);
+      }
     } catch (cause) {
       const error = asSourceError(cause, 'store');
       if (!this.#pause) monitor.failed('load', error);

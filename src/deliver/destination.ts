@@ -100,7 +100,7 @@ export class Destination {
     await this.#link.open(signal);
   }
 
-  load(keys: readonly string[], signal: AbortSignal): Promise<ReadonlyMap<string, string>> {
+  load(keys: readonly string[], signal: AbortSignal): Promise<ReadonlyMap<string, string | RssSourceError>> {
     const store = this.#store;
     if (!store) return this.#kafka.store.load(keys, signal);
     return attempt('store', 'Loading state', async () => {

@@ -1,5 +1,6 @@
 // What a source needs of Kafka, which `kafka/` provides. Every rejection is an `RssSourceError` free of secrets, and
 // leaves the link usable unless it has reported a fatal error.
+import type { RssSourceError } from '../runtime/errors.js';
 
 /** A record, serialized. */
 export interface WireRecord {
@@ -33,8 +34,10 @@ export interface KafkaStore {
   /**
    * The committed state of keys that this task owns, with every earlier transaction on them ended: the last owner's,
    * and one of our own whose outcome is unknown. May be called in several batches, and again for the same key.
+   * While another producer's transaction stays open on a key's partition, the key gets a `StateBlockedError`. Only the
+   * first few seconds of such a transaction are waited for.
    */
-  load(keys: readonly string[], signal: AbortSignal): Promise<ReadonlyMap<string, string>>;
+  load(keys: readonly string[], signal: AbortSignal): Promise<ReadonlyMap<string, string | RssSourceError>>;
   /** Reads the key's partition beside any commit, so that its `load` has little left to read. Never rejects. */
   readAhead: (key: string) => Promise<void>;
   /**

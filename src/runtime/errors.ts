@@ -55,6 +55,13 @@ export class RssSourceError extends Error {
   }
 }
 
+/** The store cannot read one key's state for now, though it serves other keys. */
+export class StateBlockedError extends RssSourceError {
+  constructor(message: string) {
+    super('store', message);
+  }
+}
+
 /** The message of whatever was thrown. A failed connection to several addresses has none of its own. */
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join('; ');

@@ -18,7 +18,7 @@ import type { Stages } from '../poll/poll.js';
 import { PolledFeeds } from '../poll/polled-feeds.js';
 import { type Events, Reporter } from '../poll/reporter.js';
 import { settlesWithin, unlessAborted } from '../runtime/deadline.js';
-import { messageOf, RssSourceError } from '../runtime/errors.js';
+import { messageOf, RssSourceError, StateBlockedError } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
 import { MemoryBudget } from '../runtime/memory-budget.js';
 import { Scheduler } from '../schedule/scheduler.js';
@@ -38,6 +38,10 @@ const VALIDATORS_MS = 1000;
 const FEEDS_AT_ONCE = 2000;
 /** How long `pollOnce` waits for the latest feed list. In an outage it polls the one that it has. */
 const LIST_MS = 2000;
+
+function unlessBlocked(error: unknown): void {
+  if (!(error instanceof StateBlockedError)) throw error;
+}
 
 /** Builds a source's stages, opens them and closes them. */
 export class Lifecycle {
@@ -169,10 +173,10 @@ export class Lifecycle {
       const opening = this.#destination.open(signal, this.stages.health);
       const dropped = await (this.#listLog ? this.follower.start(opening) : opening);
       if (dropped) this.#log.info(`Took ${dropped} feeds off the list, which only an earlier config had`);
-      // A feed with damaged state is left to fail in its own poll.
+      // A feed with damaged or blocked state is left to fail in its own poll.
       for (const feeds = this.feeds.owned(); feeds.length > 0; ) {
         signal.throwIfAborted();
-        await Promise.all(feeds.splice(0, FEEDS_AT_ONCE).map((feed) => feed.owned && feed.load()));
+        await Promise.all(feeds.splice(0, FEEDS_AT_ONCE).map((feed) => feed.owned && feed.load().catch(unlessBlocked)));
       }
       signal.throwIfAborted();
     } catch (error) {
