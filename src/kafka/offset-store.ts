@@ -2,7 +2,6 @@ import { randomBytes } from 'node:crypto';
 import type { KafkaOptions } from '../config/kafka.js';
 import { problemsOf, refuse } from '../config/problems.js';
 import { sourceSchema } from '../config/schema.js';
-import { RssSourceError } from '../runtime/errors.js';
 import { createLog } from '../runtime/log.js';
 import type { Logger, OffsetStore } from '../types/adapters.js';
 import type { Context } from './client/client.js';
@@ -12,7 +11,7 @@ import { initialBatchBytes } from './client/sizes.js';
 import { connectionToStore } from './connection.js';
 import { type ProducerSupply, TransactionWriter } from './state/commit.js';
 import { groupOf } from './state/format.js';
-import { States } from './state/states.js';
+import { GuestStates } from './state/guest-states.js';
 
 /** Which offsets topic a stand-alone store works on. */
 export interface KafkaOffsetStoreOptions {
@@ -68,18 +67,10 @@ export function createKafkaOffsetStore(options: KafkaOffsetStoreOptions): Offset
   const connection = connectionToStore(name, { kafka, log: createLog(options.logger) });
   const { offsets } = connection;
   const supply = unclaimedProducers(connection.context, name);
-  const stored = new Lazy(async () => new States(offsets, 'guest'));
+  const stored = new Lazy(async () => new GuestStates(offsets));
   let calls = new Calls();
 
-  async function load(keys: readonly string[], signal: AbortSignal) {
-    const states = await stored.get();
-    const first = await states.load(keys, signal);
-    // A read can end in the middle of another writer's transaction; the next waits for the rest of it.
-    const second = await states.load(first.damaged, signal);
-    const [key] = second.damaged;
-    if (key === undefined) return new Map([...first.states, ...second.states]);
-    throw new RssSourceError('store', `The state of "${key}" in ${offsets.topic} is damaged or from a later release`);
-  }
+  const load = async (keys: readonly string[], signal: AbortSignal) => (await stored.get()).loadAll(keys, signal);
 
   async function save(changes: ReadonlyMap<string, string | null>, signal: AbortSignal) {
     const states = await stored.get();

@@ -42,7 +42,7 @@ export class Task {
   ) {
     const { tasks, listener } = options;
     const { name, offsets, cluster } = connection;
-    const states = new States(offsets, 'task');
+    const states = new States(offsets);
     const assignment =
       tasks === 'auto' ? new Assignment(this.#group(), offsets, listener, (gone) => states.forget(gone)) : undefined;
     const membership = assignment && {
@@ -76,15 +76,15 @@ export class Task {
     this.#watch(watches);
   }
 
-  async load(keys: readonly string[], signal: AbortSignal): Promise<ReadonlyMap<string, string>> {
+  async load(keys: readonly string[], signal: AbortSignal): Promise<ReadonlyMap<string, string | RssSourceError>> {
     const owned = this.#assignment?.snapshot();
     await this.#fenceOthers(signal);
     owned?.check();
-    const { states, damaged } = await this.#states.load(keys, signal, owned?.holds ?? (() => true));
+    const { states, damaged, blocked } = await this.#states.load(keys, signal, { owns: owned?.holds ?? (() => true) });
     for (const key of damaged) states.set(key, DAMAGED);
-    await owned?.noteLoaded(keys);
+    await owned?.noteLoaded(keys.filter((key) => !blocked.has(key)));
     owned?.check();
-    return states;
+    return new Map<string, string | RssSourceError>([...states, ...blocked]);
   }
 
   async readAhead(keys: readonly string[], signal: AbortSignal): Promise<void> {

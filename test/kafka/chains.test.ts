@@ -156,6 +156,34 @@ test('an edit that was aborted with a refused record is not built on', async () 
   expect(await stored(name)).toBe(rollingState(22));
 });
 
+test('a producer that has failed leaves no chain to the next, not even of a feed that was not in its commit', async () => {
+  const { name, link } = await linkInMidChain();
+  replaceOnce('commit', () => Promise.reject(new Error('no answer')));
+  await expect(link.save({ other: 'small' })).rejects.toThrow('no answer');
+  await saveEach(link, 3, 3);
+  expect([await editsOf(name), await stored(name)]).toEqual([0, rollingState(3)]);
+});
+
+test('a broken chain gives its last whole state and a warning, and the next change replaces it', async () => {
+  const { name, link } = await linkInMidChain();
+  await link.save({ sound: rollingState(7) });
+  await link.close();
+  // Edits 3 and 4 were lost, and for the key "new" everything before its first edit.
+  await writeRaw(name, [
+    [0, 'chain/5/feed', '10@0:'],
+    [0, 'state/feed', '2/1/5/1:'],
+    [0, 'chain/1/new', '10@0:'],
+    [0, 'state/new', '2/1/1/1:'],
+  ]);
+  expect(await stored(name)).toBe(rollingState(2));
+  const next = await openLink(name);
+  expect(await next.get('feed', 'new', 'sound')).toEqual({ feed: rollingState(2), sound: rollingState(7) });
+  expect(next.told.warnings).toMatchObject([{ code: 'offsets', message: expect.stringContaining('"feed", "new" in') }]);
+  await next.save({ feed: rollingState(6), new: 'small', sound: null });
+  expect(await next.get('feed', 'new')).toEqual({ feed: rollingState(6), new: 'small' });
+  expect([await chainKeys(name), next.told.warnings.length]).toEqual([['chain/0/feed'], 1]);
+});
+
 test('a chain fits a topic that refuses its first base', async () => {
   const name = uniqueName();
   await createTopic(`${name}.offsets`, { 'cleanup.policy': 'compact', 'max.message.bytes': '10000' });

@@ -154,8 +154,8 @@ test('a fixed task whose transaction merely timed out carries on', async () => {
   const held = holdNext(TransactionalProducer.prototype, 'commit');
   const late = link.save({ feed: 'late' }, [record(name, 'late')]);
   await held.reached;
-  // A load ends only when the broker has aborted the transaction.
-  expect(await sibling.get('feed')).toEqual({});
+  // The partition can be read only when the broker has aborted the transaction.
+  await expect.poll(() => sibling.get('feed'), PATIENTLY).toEqual({});
   held.release();
 
   await expect(late).rejects.toMatchObject({ code: 'sink' });

@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { History } from '../../src/kafka/state/history.js';
 import { PartitionWriter } from '../../src/kafka/state/partition-writer.js';
 import { Snapshot } from '../../src/kafka/state/snapshot.js';
 import { runAtOnce } from '../../src/runtime/slices.js';
@@ -15,9 +16,12 @@ const bytesOf = (records) => records.reduce((sum, { key, value }) => sum + key.l
 /** One key's records as compaction leaves them, and a task that writes them. */
 function partition() {
   const live = new Map();
+  const all = [];
+  let epoch = 0;
   let writer = new PartitionWriter(0);
   const apply = (records) => {
     for (const { key, value } of records) value ? live.set(key, value) : live.delete(key);
+    all.push(...records);
     return records;
   };
   const snapshot = () => {
@@ -29,7 +33,7 @@ function partition() {
     live,
     load: () => runAtOnce(snapshot().stateOf(KEY)),
     save(state, partBytes = 500_000, outcome = 'committed') {
-      const { records, committed } = runAtOnce(writer.encode(KEY, state, partBytes, 'write'));
+      const { records, committed } = runAtOnce(writer.encode(KEY, state, { partBytes, rights: 'write', epoch }));
       if (outcome !== 'aborted') apply(records);
       if (outcome === 'committed') committed();
       return records;
@@ -37,13 +41,25 @@ function partition() {
     saveAsGuest(state, partBytes) {
       const guest = new PartitionWriter(0);
       guest.count(snapshot());
-      apply(runAtOnce(guest.encode(KEY, state, partBytes, 'none')).records);
+      apply(runAtOnce(guest.encode(KEY, state, { partBytes, rights: 'none' })).records);
     },
     restart() {
       writer = new PartitionWriter(0);
       writer.count(snapshot());
-      const { chain } = this.load() ?? {};
-      if (chain) writer.chains.set(KEY, chain);
+      runAtOnce(writer.resume(KEY, this.load(), epoch));
+    },
+    /** Loses the last `count` records. A writer that is not `told` goes on as if it had not. */
+    loseTail(count, told) {
+      const left = all.splice(0).slice(0, -count);
+      live.clear();
+      apply(left);
+      if (told) epoch++;
+    },
+    lastWhole(isCompacted) {
+      const history = new History([KEY]);
+      const isLatest = (record) => all.findLast(({ key }) => key === record.key) === record;
+      for (const { key, value } of isCompacted ? all.filter(isLatest) : all) history.take(key, value);
+      return runAtOnce(history.lastWholeState(KEY));
     },
   };
 }
@@ -82,7 +98,7 @@ test('any run of changes, failures, restarts and guests loads as the last state 
       }
       if (how !== 'aborted') stored = state ?? undefined;
       const loaded = log.load();
-      expect(loaded === 'damaged' ? loaded : loaded?.state).toBe(stored);
+      expect(typeof loaded === 'string' ? loaded : loaded?.state).toBe(stored);
       if (loaded?.chain?.edits > 0) edits++;
     }
     log.restart();
@@ -104,10 +120,47 @@ test('a damaged or missing record never gives another state', () => {
     else log.live.set(key, Buffer.from(value).fill(byte, at % value.length, (at % value.length) + 1));
     const loaded = log.load();
     log.live.set(key, value);
-    if (at === null) expect(loaded).toBe(key.startsWith('state/') ? undefined : 'damaged');
-    else if (loaded !== 'damaged') expect(loaded.state).toBe(rollingState(4));
+    if (at === null) expect(loaded).toBe(key.startsWith('state/') ? undefined : 'broken');
+    else if (typeof loaded !== 'string') expect(loaded.state).toBe(rollingState(4));
   });
   fc.assert(property, { seed: 1, numRuns: 500 });
+});
+
+/** Saves `kept` states, then `lost` states that the log loses, then `later` ones. */
+function afterLostTail([kept, lost, later], told) {
+  const log = partition();
+  const sizes = Array.from({ length: kept + lost }, (_, n) => log.save(rollingState(n)).length);
+  log.loseTail(
+    sizes.slice(kept).reduce((sum, size) => sum + size),
+    told,
+  );
+  for (let n = 0; n < later; n++) log.save(rollingState(kept + lost + n));
+  return log;
+}
+
+/** A chain of these states gets a new base about every 25 changes. */
+const lostTail = fc.tuple(fc.nat(40), fc.integer({ min: 1, max: 30 }), fc.integer({ min: 1, max: 8 }));
+
+test('after any lost tail, a writer in a new epoch leaves a whole chain', () => {
+  const property = fc.property(lostTail, ([kept, lost, later]) => {
+    expect(afterLostTail([kept, lost, later], true).load().state).toBe(rollingState(kept + lost + later - 1));
+  });
+  fc.assert(property, { seed: 1, numRuns: 60 });
+});
+
+test('a chain that was continued after any lost tail falls back to a state from before the loss', () => {
+  const outcomes = new Set();
+  const property = fc.property(lostTail, ([kept, lost, later]) => {
+    const log = afterLostTail([kept, lost, later], false);
+    fc.pre(log.load() === 'broken');
+    const before = Array.from({ length: kept }, (_, n) => rollingState(n));
+    const [last, compacted] = [log.lastWhole(false).state, log.lastWhole(true).state];
+    expect(last).toBe(before.at(-1));
+    expect(kept === 0 ? [undefined] : before).toContain(compacted);
+    outcomes.add(kept === 0 ? 'none' : compacted === last ? 'last' : 'base');
+  });
+  fc.assert(property, { seed: 1, numRuns: 150 });
+  expect([...outcomes].sort()).toEqual(['base', 'last', 'none']);
 });
 
 test.each([100, 700, 2000])('a state of %i entries takes under 4,096 bytes a change over any 100', (remembered) => {

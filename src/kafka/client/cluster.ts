@@ -17,6 +17,14 @@ export interface Span {
   high: number;
 }
 
+/** The offset after a partition's last record, and its leader's epoch where the cluster has those. */
+export interface LogEnd {
+  offset: number;
+  epoch: number | undefined;
+}
+
+export type Isolation = keyof typeof ISOLATION_LEVELS;
+
 /** A topic that exists. */
 export interface Topic {
   /** Absent where the cluster has no topic ids. */
@@ -36,6 +44,7 @@ const NEW_TOPIC_PAUSE_MS = 20;
 const IDLE_GROUP_STATES: number[] = [4, 5];
 const EARLIEST = -2;
 const LATEST = -1;
+const ISOLATION_LEVELS = { read_uncommitted: 0, read_committed: 1 };
 
 /** Gives nothing if the topic does not exist, and never creates it. */
 export async function describeTopic(
@@ -155,25 +164,45 @@ export class Cluster {
   }
 
   async spans(topic: string, partitions: readonly number[], signal?: AbortSignal): Promise<Map<number, Span>> {
-    const lows = await this.#offsets(topic, partitions, EARLIEST, signal);
-    const highs = await this.#offsets(topic, partitions, LATEST, signal);
-    return new Map(partitions.map((at) => [at, { low: lows.get(at) ?? 0, high: highs.get(at) ?? 0 }]));
+    const lows = await this.starts(topic, partitions, signal);
+    const ends = await this.ends(topic, partitions, 'read_uncommitted', signal);
+    return new Map(partitions.map((at) => [at, { low: lows.get(at) ?? 0, high: ends.get(at)?.offset ?? 0 }]));
   }
 
-  async #offsets(topic: string, partitions: readonly number[], timestamp: number, signal?: AbortSignal) {
+  /** The offset of each partition's first record. */
+  async starts(topic: string, partitions: readonly number[], signal?: AbortSignal): Promise<Map<number, number>> {
+    const results = await this.#offsets(topic, partitions, EARLIEST, 'read_uncommitted', signal);
+    return new Map(results.map(({ partition, offset }) => [partition, offset]));
+  }
+
+  /** With `read_committed`, a partition ends where its oldest open transaction begins. */
+  async ends(topic: string, partitions: readonly number[], isolation: Isolation, signal?: AbortSignal) {
+    const results = await this.#offsets(topic, partitions, LATEST, isolation, signal);
+    return new Map<number, LogEnd>(
+      results.map(({ partition, offset, leaderEpoch }) => [partition, { offset, epoch: leaderEpoch }]),
+    );
+  }
+
+  async #offsets(
+    topic: string,
+    partitions: readonly number[],
+    timestamp: number,
+    isolation: Isolation,
+    signal?: AbortSignal,
+  ): Promise<ListOffsetsResult[]> {
+    if (partitions.length === 0) return [];
     const asked = partitions.map((partition) => ({ topic, partition, offset: { timestamp } }));
     // A partition that is new or changing its leader fails in many ways, all of them temporary.
     const isTransient = (error: unknown) => codeOf(error) !== undefined && !isDenied(error);
     const ask = (ms: number, done: (error: unknown, results?: ListOffsetsResult[]) => void) =>
-      this.#admin.listOffsets(asked, { timeout: ms, isolationLevel: 0 }, (error, results) => {
+      this.#admin.listOffsets(asked, { timeout: ms, isolationLevel: ISOLATION_LEVELS[isolation] }, (error, results) => {
         const unanswered = results?.length !== asked.length || results.some(({ offset }) => offset < 0);
         const incomplete = unanswered && { code: CODES.timedOut, message: `No broker answers for ${topic}` };
         done(error ?? results.find((result) => result.error)?.error ?? incomplete, results);
       });
     for (const deadline = performance.now() + ANSWER_MS; ; await sleep(RETRY_PAUSE_MS)) {
       try {
-        const results = await this.#client.retry({ timeoutMs: CALL_MS, signal, again: () => false }, ask);
-        return new Map(results.map(({ partition, offset }) => [partition, offset]));
+        return await this.#client.retry({ timeoutMs: CALL_MS, signal, again: () => false }, ask);
       } catch (error) {
         if (!isTransient(error) || performance.now() > deadline) throw error;
         // The client would go on asking the leader of before a restart, in that leader's epoch.

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { KafkaConsumer, Message } from '@confluentinc/kafka-javascript';
 import { messageOf } from '../../runtime/errors.js';
 import { type Client, type Context, openClient } from './client.js';
-import { type Span, withCluster } from './cluster.js';
+import { type Isolation, type Span, withCluster } from './cluster.js';
 import { readerProperties, transactionTimeoutMs } from './derived-properties.js';
 import { CODES, hasCode, stopped } from './errors.js';
 import { Lazy } from './lifetime.js';
@@ -55,6 +55,10 @@ const WAIT_MS = 20;
 /** The addon turns a batch into objects in one go, on the event loop. */
 const BATCH = 500;
 
+/** By when the brokers have aborted the open transaction of a producer that died. */
+export const longestWaitMs = (kafka: Context['kafka']) =>
+  Math.max(TRANSACTION_MS, transactionTimeoutMs(kafka)) + ANSWER_MS;
+
 /**
  * Reads partitions up to a given offset, one read at a time. It joins no group and commits nothing. It connects when
  * there is something to read, also after `close`.
@@ -63,7 +67,7 @@ export class Reader {
   readonly #client: Lazy<Client<KafkaConsumer>>;
 
   /** The client insists on a `group`, though it is never joined. */
-  constructor(context: Context, group: string, isolation: 'read_committed' | 'read_uncommitted') {
+  constructor(context: Context, group: string, isolation: Isolation) {
     const defaults = {
       ...readerProperties(context.kafka),
       'queued.max.messages.kbytes': 16_384,
@@ -95,7 +99,7 @@ export class Reader {
     const client = await this.#client.get();
     const { native } = client;
 
-    const stallMs = Math.max(TRANSACTION_MS, transactionTimeoutMs(client.context.kafka)) + ANSWER_MS;
+    const stallMs = longestWaitMs(client.context.kafka);
     let progressAt = performance.now();
     let hasMoved = false;
     const advance = (partition: number, offset: number) => {

@@ -65,6 +65,8 @@ export class TransactionWriter {
       const isFeedAtFault = feeds.length === 1 && isInvalid(error) && records.every(({ key }) => key !== null);
       if (isFeedAtFault) this.#invalidFeeds.add(feeds[0] as string);
       throw error;
+    } finally {
+      this.states.openTransactions.ownEnded();
     }
   }
 
@@ -82,6 +84,7 @@ export class TransactionWriter {
         await this.#retest(suspect, signal);
         continue;
       }
+      this.states.openTransactions.ownBegins();
       try {
         await producer.begin(all, signal);
         if (!(await encoded.isSafe())) {
@@ -103,7 +106,7 @@ export class TransactionWriter {
       try {
         await producer.commit(signal);
       } catch (error) {
-        await this.supply.discard();
+        await this.#discard();
         throw error;
       }
       encoded.committed();
@@ -111,10 +114,19 @@ export class TransactionWriter {
     }
   }
 
+  /**
+   * A broker that has lost a producer's last writes refuses its next, also where leaders have no epochs. A new producer
+   * would get no such refusal, so it continues no chain of the old one.
+   */
+  #discard(): Promise<void> {
+    this.states.endChains();
+    return this.supply.discard();
+  }
+
   async #abort(producer: TransactionalProducer, signal: AbortSignal, error?: unknown): Promise<void> {
     // An abort could bring the id back to life, unknown to whoever fenced it.
     const canGoOn = !isFenced(error) && (await producer.abort(signal.aborted ? CLOSING_ABORT_MS : CALL_MS));
-    if (!canGoOn) await this.supply.discard();
+    if (!canGoOn) await this.#discard();
   }
 
   /**
@@ -145,7 +157,7 @@ export class TransactionWriter {
       cleared.add(topic);
     }
     this.supply.batchBytes = smallerBatchBytes(this.supply.batchBytes, suspects);
-    await this.supply.discard();
+    await this.#discard();
     return undefined;
   }
 

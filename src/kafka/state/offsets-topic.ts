@@ -51,7 +51,7 @@ export class OffsetsTopic {
   /** Creates and reads nothing yet. */
   constructor(
     private readonly connection: Connected & { name: string },
-    private readonly warn: (message: string) => void,
+    readonly warn: (message: string) => void,
   ) {
     this.name = connection.name;
     this.topic = offsetsTopicOf(this.name);
@@ -113,7 +113,7 @@ export class OffsetsTopic {
   }
 
   /** Rejects, unless the host accepts the loss; it is then noted, so that only a further one counts. */
-  async reportLoss(spans: ReadonlyMap<number, Span>, signal?: AbortSignal): Promise<void> {
+  async reportLoss(spans: ReadonlyMap<number, Pick<Span, 'low'>>, signal?: AbortSignal): Promise<void> {
     const loss = this.#lossOf([...spans.keys()]);
     if (!this.cluster.context.kafka.offsetsTopic?.acceptLoss) {
       throw new RssSourceError(

@@ -1,8 +1,10 @@
 import type { Steps } from '../../runtime/slices.js';
 import type { PlacedRecord } from './format.js';
+import { signatureOf } from './signature.js';
 import type { Snapshot } from './snapshot.js';
 import {
   type Chain,
+  type Decoded,
   encodeChained,
   encodeWhole,
   isWorthChaining,
@@ -20,8 +22,8 @@ export class PartitionWriter {
   /** By state key, at least as many records as it has of each series. */
   readonly #counts: Record<Series, Map<string, number>> = { part: new Map(), chain: new Map() };
   #hasCounted = false;
-  /** Only the chains that are certain to be what is committed. */
-  readonly chains = new Map<string, Chain>();
+  /** The chains that are certain to be what is committed, as long as the partition's leader has the same `epoch`. */
+  readonly #chains = new Map<string, { chain: Chain; epoch: number | undefined }>();
 
   constructor(private readonly partition: number) {}
 
@@ -31,6 +33,18 @@ export class PartitionWriter {
       if (count > (this.#counts[series].get(key) ?? 0)) this.#counts[series].set(key, count);
     }
     this.#hasCounted = true;
+  }
+
+  /** Has the key's next change continue the chain that was `loaded`, or else begin a new one. */
+  *resume(key: string, loaded: Decoded | undefined, epoch?: number): Steps<void> {
+    this.#chains.delete(key);
+    if (!loaded?.chain) return;
+    const signature = yield* signatureOf(Buffer.from(loaded.state));
+    this.#chains.set(key, { chain: { ...loaded.chain, signature }, epoch });
+  }
+
+  endChains(): void {
+    this.#chains.clear();
   }
 
   hasChainRecords(key: string): boolean {
@@ -44,11 +58,11 @@ export class PartitionWriter {
   *encode(
     key: string,
     state: string | null,
-    partBytes: number,
-    rights: ChainRights,
-  ): Steps<{ records: PlacedRecord[]; committed(): void }> {
-    const before = this.chains.get(key);
-    this.chains.delete(key);
+    { partBytes, rights, epoch }: { partBytes: number; rights: ChainRights; epoch?: number },
+  ): Steps<{ records: PlacedRecord[]; isEdit: boolean; committed(): void }> {
+    const known = this.#chains.get(key);
+    const before = known?.epoch === epoch ? known?.chain : undefined;
+    this.#chains.delete(key);
     const { head, series, first, values, chain } =
       rights === 'write' && isWorthChaining(state)
         ? yield* encodeChained(state, partBytes, before)
@@ -71,8 +85,8 @@ export class PartitionWriter {
 
     const committed = () => {
       for (const [counts, count] of kept) count > 0 ? counts.set(key, count) : counts.delete(key);
-      if (chain) this.chains.set(key, chain);
+      if (chain) this.#chains.set(key, { chain, epoch });
     };
-    return { records, committed };
+    return { records, isEdit: first > 0, committed };
   }
 }

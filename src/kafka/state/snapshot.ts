@@ -1,9 +1,9 @@
 import type { Steps } from '../../runtime/slices.js';
 import { decodeControl, MARKER_KEY, type Marker } from './format.js';
 import {
-  type Chain,
+  type Decoded,
   decodeState,
-  isChained,
+  parseChainHead,
   parseNumberedKey,
   SERIES,
   type Series,
@@ -21,7 +21,11 @@ export class Snapshot {
   readonly #numbered: Record<Series, Map<string, (Buffer | undefined)[]>> = { part: new Map(), chain: new Map() };
   readonly #uncounted = new Set<string>();
 
-  constructor(readonly low: number) {
+  /** It is true only while the partition's leader has this `epoch`, since a new leader may lack the last records. */
+  constructor(
+    readonly low: number,
+    readonly epoch?: number,
+  ) {
     this.position = low;
   }
 
@@ -53,11 +57,15 @@ export class Snapshot {
     this.#uncounted.clear();
   }
 
-  *stateOf(key: string): Steps<{ state: string; chain?: Chain } | 'damaged' | undefined> {
+  /** Records that do not add up are `broken` if they are a chain, and else `damaged`. */
+  *stateOf(key: string): Steps<Decoded | 'broken' | 'damaged' | undefined> {
     const head = this.#heads.get(key);
     if (head === undefined) return undefined;
+    const numbered = { part: this.#numbered.part.get(key) ?? [], chain: this.#numbered.chain.get(key) ?? [] };
+    const decoded = yield* decodeState(head, numbered);
+    if (decoded) return decoded;
+    if (!parseChainHead(head)) return 'damaged';
     // Retention takes the oldest records first, and so a chain's base before its head.
-    if (this.hasLoss && isChained(head) && !this.#numbered.chain.get(key)?.[0]) return undefined;
-    return (yield* decodeState(head, (series) => this.#numbered[series].get(key) ?? [])) ?? 'damaged';
+    return this.hasLoss && !numbered.chain[0] ? undefined : 'broken';
   }
 }

@@ -21,11 +21,24 @@ const MOST_EDITS = 256;
 export type Series = 'part' | 'chain';
 export const SERIES: readonly Series[] = ['part', 'chain'];
 
-/** What a writer has to know of a chain to add an edit to it. */
-export interface Chain {
+/** A key's numbered records, each at its number. */
+export type NumberedRecords = Record<Series, readonly (Buffer | undefined)[]>;
+
+/** How far a chain has grown. */
+interface ChainSize {
   baseRecords: number;
   edits: number;
   editBytes: number;
+}
+
+/** A state that has been read, and the chain that holds it, if one does. */
+export interface Decoded {
+  state: string;
+  chain?: ChainSize;
+}
+
+/** What a writer has to know of a chain to add an edit to it. */
+export interface Chain extends ChainSize {
   /** Of the state after the last edit. */
   signature: Signature;
 }
@@ -82,33 +95,34 @@ export function* encodeChained(state: string, partBytes: number, before: Chain |
   return encoded(0, base, { baseRecords: base.length, edits: 0, editBytes: 0, signature });
 }
 
-export const isChained = (head: string) => CHAINED.test(head);
+/** What the head of a chain says; nothing for any other head. */
+export function parseChainHead(head: string): { baseRecords: number; edits: number; sum: number } | undefined {
+  const [, baseRecords, edits, sum] = CHAINED.exec(head)?.map(Number) ?? [];
+  return baseRecords && edits !== undefined && sum !== undefined ? { baseRecords, edits, sum } : undefined;
+}
+
+/** The first `count` records, unless one is missing. */
+function firstOf(records: NumberedRecords[Series], count: number): Buffer[] | undefined {
+  const present = records.slice(0, count).filter((record) => record !== undefined);
+  return present.length === count ? present : undefined;
+}
 
 /** A key's state from its head and its numbered records; nothing if they do not add up. */
-export function* decodeState(
-  head: string,
-  recordsOf: (series: Series) => readonly (Buffer | undefined)[],
-): Steps<{ state: string; chain?: Chain } | undefined> {
+export function* decodeState(head: string, numbered: NumberedRecords): Steps<Decoded | undefined> {
   if (head.startsWith(WHOLE)) return { state: head.slice(WHOLE.length) };
-  const firstOf = (series: Series, count: number) => {
-    const records = recordsOf(series).slice(0, count);
-    const present = records.filter((record) => record !== undefined);
-    return present.length === count ? present : undefined;
-  };
 
   const [, parts, sumOfParts] = SPLIT.exec(head) ?? [];
   if (parts !== undefined) {
-    const bytes = Buffer.concat(firstOf('part', Number(parts)) ?? []);
+    const bytes = Buffer.concat(firstOf(numbered.part, Number(parts)) ?? []);
     return bytes.length > 0 && crc32(bytes) === Number(sumOfParts) ? { state: bytes.toString() } : undefined;
   }
 
-  const [, baseRecords, count, sum] = CHAINED.exec(head)?.map(Number) ?? [];
-  const base = baseRecords && count !== undefined && firstOf('chain', baseRecords + count);
+  const chain = parseChainHead(head);
+  const base = chain && firstOf(numbered.chain, chain.baseRecords + chain.edits);
   if (!base) return undefined;
-  const edits = base.splice(baseRecords);
+  const edits = base.splice(chain.baseRecords);
   const bytes = yield* applyEdits(base, edits);
-  if (!bytes || crc32(bytes) !== sum) return undefined;
+  if (!bytes || crc32(bytes) !== chain.sum) return undefined;
   const editBytes = edits.reduce((total, { length }) => total + length, 0);
-  const signature = yield* signatureOf(bytes);
-  return { state: bytes.toString(), chain: { baseRecords, edits: count, editBytes, signature } };
+  return { state: bytes.toString(), chain: { baseRecords: base.length, edits: edits.length, editBytes } };
 }
