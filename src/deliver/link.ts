@@ -66,6 +66,12 @@ export interface Mailbox {
   acknowledge(ids: readonly string[], signal: AbortSignal): Promise<void>;
   /** Has a message come again. */
   decline(id: string): void;
+  /**
+   * Whether changes of this key may still come by message: one is stored or half written, or an earlier owner of its
+   * partition has not finished handing over. True without a break from the key's `load` until the last message is
+   * acknowledged. It only looks at memory.
+   */
+  expects(key: string): boolean;
 }
 
 /** A source's sink, store and mailbox. The last two work only if the source keeps its state in Kafka. */

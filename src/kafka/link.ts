@@ -123,6 +123,7 @@ export function createKafkaLink(connection: Connection, options: LinkOptions): K
           opened(task).messages.delete(ids, signal),
         ),
       decline: (id) => task?.messages.decline(id),
+      expects: (key) => task?.expectsMessage(key) ?? false,
     },
     open: (signal) => attempt(code, keepsState ? `open ${offsets.topic}` : 'open Kafka', signal, open),
     check: (timeoutMs) =>

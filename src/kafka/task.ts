@@ -10,6 +10,7 @@ import type { Connection } from './connection.js';
 import { Assignment } from './ownership/assignment.js';
 import { type FeedListDigest, watchFeedLists } from './ownership/feed-lists.js';
 import { Group } from './ownership/group.js';
+import { HeldPartitions } from './ownership/held-partitions.js';
 import { Lease } from './ownership/lease.js';
 import { TransactionWriter } from './state/commit.js';
 import { groupOf } from './state/format.js';
@@ -18,7 +19,7 @@ import type { OffsetsTopic } from './state/offsets-topic.js';
 import { States } from './state/states.js';
 import type { LinkOptions } from './types.js';
 
-const EVERY_MS = { messages: 500, claims: 2000, lostRecords: 10_000 };
+const EVERY_MS = { messages: 500, held: 500, claims: 2000, lostRecords: 10_000 };
 const DEFAULT_GRACE_MS = 60_000;
 /** No version of a feed's state begins like this, so the source fails that feed and leaves its records alone. */
 const DAMAGED = '!damaged in the offsets topic';
@@ -30,6 +31,7 @@ export class Task {
   readonly #inTurn = pLimit(1);
   readonly #states: States;
   readonly #lease: Lease;
+  readonly #held: HeldPartitions;
   readonly #writer: TransactionWriter;
   readonly #topics: DataTopics;
   /** Absent for a fixed task. */
@@ -43,10 +45,15 @@ export class Task {
     const { tasks, listener } = options;
     const { name, offsets, cluster } = connection;
     const states = new States(offsets);
+    const owning = {
+      assigned: (partitions: readonly number[]) => this.#held.assigned(partitions, listener.assigned(partitions)),
+      lost: () => listener.lost(),
+    };
     const assignment =
-      tasks === 'auto' ? new Assignment(this.#group(), offsets, listener, (gone) => states.forget(gone)) : undefined;
+      tasks === 'auto' ? new Assignment(this.#group(), offsets, owning, (gone) => states.forget(gone)) : undefined;
     const membership = assignment && {
       owned: () => ({ partitions: assignment.partitions, ...options.feedList }),
+      claiming: (partitions: readonly number[], signal: AbortSignal) => this.#held.add(partitions, signal),
       interrupted: () => void assignment.claimLost(),
     };
     this.#offsets = offsets;
@@ -54,6 +61,7 @@ export class Task {
     this.#states = states;
     this.#assignment = assignment;
     this.#lease = new Lease(offsets, { name, tasks }, membership);
+    this.#held = new HeldPartitions(offsets, this.#lease.owner);
     this.#writer = new TransactionWriter(this.#lease, states, offsets);
     this.#topics = new DataTopics(cluster, (topic, id, signal) => offsets.noteCreated(topic, id, signal));
   }
@@ -114,6 +122,10 @@ export class Task {
     });
   }
 
+  expectsMessage(key: string): boolean {
+    return this.messages.has(key) || this.#held.awaitsHandOver(this.#offsets.partitionOf(key));
+  }
+
   /** Rejects if the task has lost its place in the group, and has not rejoined by the deadline. */
   async checkMembership(deadline: number, signal: AbortSignal): Promise<void> {
     await this.#assignment?.check(deadline, signal);
@@ -121,8 +133,12 @@ export class Task {
 
   /** Call once no call or watch is under way. */
   async close(): Promise<void> {
-    await Promise.all([this.#inTurn(() => this.#lease.release()), this.#assignment?.group.close()]);
-    await Promise.all([this.messages.close(), this.#states.close()]);
+    await Promise.all([
+      this.#inTurn(() => this.#lease.release()),
+      this.#assignment?.group.close(),
+      this.messages.close().then(() => this.#held.withdraw()),
+    ]);
+    await this.#states.close();
   }
 
   #group(): Group {
@@ -171,6 +187,8 @@ export class Task {
       else log.debug(kafkaError(kafka, 'store', `watch ${this.#offsets.topic}`, error).message);
     };
     watches.repeat(EVERY_MS.messages, (signal) => this.messages.collect(signal), failed, 0);
+    const { denials } = this.connection.cluster;
+    watches.repeat(EVERY_MS.held, (signal) => denials.guard('hold', () => this.#held.update(signal)), failed);
     watches.repeat(EVERY_MS.claims, watchClaims, failed);
     watches.repeat(EVERY_MS.lostRecords, watchLosses, failed);
   }

@@ -26,9 +26,10 @@ export interface ListLog {
 export interface LinkListener {
   /**
    * With `tasks: 'auto'`: every partition that the group has assigned to this task. Before a partition is handed over,
-   * the commit under way finishes.
+   * the commit under way finishes. The promise resolves once all that the source held of any other partition has been
+   * sent through the mailbox, and never rejects. Until then, the owners of those partitions expect messages.
    */
-  assigned(partitions: readonly number[]): void;
+  assigned(partitions: readonly number[]): Promise<void>;
   /**
    * This `'auto'` task lost its session or its claim, so all state in memory is in doubt. `load`, `commit` and `check`
    * reject until `assigned` is called, which always follows once the group answers, even with the same partitions.

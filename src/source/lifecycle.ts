@@ -279,6 +279,7 @@ export class Lifecycle {
         assigned: (partitions) => {
           this.assignment.assigned(partitions, link);
           this.follower.requests.beginAll();
+          return this.#handOver.sent();
         },
         lost: () => this.assignment.lost(),
         unreachable: (error) => health.unreachable(error),

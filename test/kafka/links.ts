@@ -25,7 +25,7 @@ export const keysIn = async (topic, properties?) =>
 /** A link that writes to the topic `name`, its parts' methods side by side, and what it has told its listener. */
 export function linkOf(
   name,
-  { kafka = {}, log = createLog(quiet), keepsState = true, topics = [name], ...options } = {},
+  { kafka = {}, log = createLog(quiet), keepsState = true, topics = [name], handOver, ...options } = {},
 ) {
   const told = { assigned: [], warnings: [], fatal: [], unreachable: [], messages: [] };
   const connection = new Connection(name, {
@@ -40,7 +40,10 @@ export function linkOf(
     tasks: ONLY_TASK,
     feedList: { digest: 'same', count: 1 },
     listener: {
-      assigned: (partitions) => told.assigned.push(partitions),
+      assigned: async (partitions) => {
+        told.assigned.push(partitions);
+        await handOver?.(partitions);
+      },
       lost: () => told.assigned.push('lost'),
       unreachable: (error) => told.unreachable.push(error),
       wants: () => true,

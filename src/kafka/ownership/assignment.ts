@@ -4,7 +4,6 @@ import { nextSlice, sliceSpent } from '../../runtime/slices.js';
 import { kafkaError } from '../client/errors.js';
 import { groupOf } from '../state/format.js';
 import type { OffsetsTopic } from '../state/offsets-topic.js';
-import type { LinkListener } from '../types.js';
 import type { Group } from './group.js';
 
 /** Two heartbeats, in which a task learns whether its session has ended. */
@@ -32,7 +31,7 @@ export class Assignment {
   constructor(
     readonly group: Group,
     private readonly offsets: OffsetsTopic,
-    private readonly listener: Pick<LinkListener, 'assigned' | 'lost'>,
+    private readonly listener: { assigned(partitions: readonly number[]): void; lost(): void },
     private readonly released: (partitions: number[]) => void,
   ) {}
 

@@ -41,6 +41,8 @@ function describeTasks(tasks: Claim['tasks']): string {
 export interface Membership {
   /** Asked for each use of the producer. It must hold every partition whose state the source has in memory. */
   owned(): PartitionClaim;
+  /** Is awaited before the producer claims or uses partitions. */
+  claiming(partitions: readonly number[], signal: AbortSignal): Promise<void>;
   /** The claim was taken away, so all state in memory is in doubt. */
   interrupted(): void;
 }
@@ -97,7 +99,7 @@ export class Lease {
   /** Updates the partitions that the present producer claims. Not while it has a transaction open. */
   async publish(signal: AbortSignal): Promise<void> {
     const claimed = this.#claimed;
-    const owned = this.membership?.owned();
+    const owned = claimed && (await this.#owned(signal));
     if (!claimed || !owned || isDeepStrictEqual(owned, claimed.owned)) return;
     const before = claimed.owned;
     claimed.owned = undefined;
@@ -151,6 +153,12 @@ export class Lease {
     ).catch(() => {});
   }
 
+  async #owned(signal: AbortSignal): Promise<PartitionClaim | undefined> {
+    const owned = this.membership?.owned();
+    if (owned) await this.membership?.claiming(owned.partitions, signal);
+    return owned;
+  }
+
   #open(id: string, signal: AbortSignal): Promise<TransactionalProducer> {
     return TransactionalProducer.open(this.offsets.cluster.context, id, this.batchBytes, signal);
   }
@@ -168,7 +176,7 @@ export class Lease {
     const { id, producer } = await this.prepare(signal);
     this.#unclaimed = undefined;
     try {
-      const owned = this.membership?.owned();
+      const owned = await this.#owned(signal);
       const records = [
         controlRecord(CLAIM_PREFIX + id, { owner: this.owner, tasks: this.options.tasks, rank: this.#rank }),
       ];

@@ -9,6 +9,8 @@ import {
   decodeControl,
   type Envelope,
   groupOf,
+  HELD_PREFIX,
+  type Held,
   LIST_PREFIX,
   MARKER_KEY,
   type Marker,
@@ -30,10 +32,14 @@ class Contents {
   readonly claims = new Map<string, Claim>();
   /** By transactional id. */
   readonly partitionClaims = new Map<string, PartitionClaim>();
+  /** By owner. */
+  readonly held = new Map<string, Held>();
   /** The topics that the source created, by name. */
   readonly topics = new Map<string, { id: string }>();
   /** The messages that nobody has acknowledged, by id. */
   readonly messages = new Map<string, Envelope & { offset: number }>();
+  /** The ids in `messages`, by the key that they are for. */
+  readonly messageIds = new Map<string, Set<string>>();
   /** The feed list's records, by what follows their prefix. */
   readonly list = new Map<string, string>();
 
@@ -47,6 +53,10 @@ class Contents {
       changed.add(listKey);
       return;
     }
+    if (key.startsWith(MESSAGE_PREFIX)) {
+      this.#takeMessage(key.slice(MESSAGE_PREFIX.length), value && { offset, ...decodeControl<Envelope>(key, value) });
+      return;
+    }
     const keep = <T>(map: Map<string, T>, prefix: string, defaults?: Partial<T>) => {
       if (!key.startsWith(prefix)) return;
       if (value) map.set(key.slice(prefix.length), { ...defaults, ...decodeControl<T>(key, value) });
@@ -56,7 +66,21 @@ class Contents {
     keep(this.claims, CLAIM_PREFIX, { rank: offset });
     keep(this.partitionClaims, PARTITIONS_PREFIX);
     keep(this.topics, TOPIC_PREFIX);
-    keep(this.messages, MESSAGE_PREFIX, { offset });
+    keep(this.held, HELD_PREFIX, { partitions: [], at: 0 });
+  }
+
+  #takeMessage(id: string, envelope: (Envelope & { offset: number }) | null): void {
+    const key = (envelope ?? this.messages.get(id))?.key;
+    if (key === undefined) return;
+    const ids = this.messageIds.get(key) ?? new Set();
+    if (envelope) {
+      this.messages.set(id, envelope);
+      this.messageIds.set(key, ids.add(id));
+    } else {
+      this.messages.delete(id);
+      ids.delete(id);
+      if (ids.size === 0) this.messageIds.delete(key);
+    }
   }
 }
 

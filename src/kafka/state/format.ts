@@ -18,6 +18,7 @@ export const MARKER_KEY = 'marker';
 export const RETEST_KEY = 'retest';
 export const CLAIM_PREFIX = 'claim/';
 export const PARTITIONS_PREFIX = 'share/';
+export const HELD_PREFIX = 'held/';
 export const TOPIC_PREFIX = 'topic/';
 export const MESSAGE_PREFIX = 'message/';
 export const LIST_PREFIX = 'list/';
@@ -46,6 +47,13 @@ export interface PartitionClaim {
   partitions: readonly number[];
   digest: string;
   count: number;
+}
+
+/** The partitions of which an `'auto'` process may hold unwritten changes. */
+export interface Held {
+  partitions: readonly number[];
+  /** When the process last wrote this, in milliseconds since 1970. */
+  at: number;
 }
 
 /** A message to a key's owner. Every task reads these; only the owner reads the body, from the key's partition. */

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import pLimit from 'p-limit';
 import type { OwnerMessage } from '../../deliver/link.js';
+import { DAY } from '../../runtime/clock.js';
 import { shareNextRun } from '../../runtime/shared-run.js';
 import { nextSlice, sliceSpent } from '../../runtime/slices.js';
 import { isTooLarge } from '../client/errors.js';
@@ -12,7 +13,9 @@ import type { LinkListener } from '../types.js';
 import { bodyKeys, controlRecord, type Envelope, groupOf, MESSAGE_PREFIX, type PlacedRecord } from './format.js';
 import type { OffsetsTopic } from './offsets-topic.js';
 
-const KEEP_MS = 7 * 24 * 3600 * 1000;
+const KEEP_MS = 7 * DAY;
+/** A message that is half written for so long has lost its sender. */
+const UNFINISHED_MS = DAY;
 const SMALLEST_BATCH = 1000;
 /** One read holds few bodies in memory, and passes few other records between two of them. */
 const READ = { bytes: 8_000_000, gap: 1000 };
@@ -79,6 +82,16 @@ export class Messages {
       await this.#write('envelopes', envelopes, signal);
     };
     return this.#inTurn(() => this.#inSmallerBatches(remove));
+  }
+
+  /** Whether a message for the key is stored or being written, by what the control log last read. */
+  has(key: string): boolean {
+    const { messages, messageIds } = this.offsets.control.contents;
+    for (const id of messageIds.get(key) ?? []) {
+      const { span, at } = messages.get(id) as Envelope;
+      if (span || Date.now() - at < UNFINISHED_MS) return true;
+    }
+    return false;
   }
 
   decline(id: string): void {
