@@ -1,4 +1,6 @@
+import pLimit from 'p-limit';
 import type { RssSourceError } from '../runtime/errors.js';
+import { shareNextRun } from '../runtime/shared-run.js';
 import type { ConsumerSettings } from './config.js';
 import type { AckMode } from './options.js';
 import type { PartitionQueue } from './partition-queue.js';
@@ -36,8 +38,7 @@ export class OffsetCommitter {
   #records = 0;
   /** Set after a failed commit, which is made up for whatever the mode. */
   #retryAt: number | undefined;
-  #tail: Promise<void> = Promise.resolve();
-  #waiting: Promise<void> | undefined;
+  readonly #inTurn = pLimit(1);
 
   constructor(settings: ConsumerSettings, ports: Ports, queues: ReadonlyMap<string, PartitionQueue>) {
     this.#settings = settings;
@@ -56,22 +57,13 @@ export class OffsetCommitter {
   }
 
   /** All who ask while a commit is under way share the next one. */
-  ifDue(): Promise<void> {
-    this.#waiting ??= this.#enqueue(async () => {
-      this.#waiting = undefined;
-      if (this.#due()) await this.#send(this.#queues.values(), commitsMidPoll(this.#settings.ackMode));
-    });
-    return this.#waiting;
-  }
+  readonly ifDue = shareNextRun(async () => {
+    if (this.#due()) await this.#send(this.#queues.values(), commitsMidPoll(this.#settings.ackMode));
+  }, this.#inTurn);
 
   /** Commits all that is handled in queues that are being given up. */
   flush(queues: readonly PartitionQueue[]): Promise<void> {
-    return this.#enqueue(() => this.#send(queues, true));
-  }
-
-  #enqueue(work: () => Promise<void>): Promise<void> {
-    this.#tail = this.#tail.then(work);
-    return this.#tail;
+    return this.#inTurn(() => this.#send(queues, true));
   }
 
   #due(): boolean {

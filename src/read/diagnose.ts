@@ -23,7 +23,7 @@ const RAW_TEXT_END = new Map([
   ['style', /<\/style/gi],
 ]);
 
-interface Page {
+interface WebPageSummary {
   firstTag?: string;
   title?: string;
   asksForPassword: boolean;
@@ -38,8 +38,8 @@ function isFeedLink(href: string, attributes: Map<string, string>): boolean {
   return GENERIC_TYPES.test(type) && (FEED_WORDS.test(`${href} ${title}`) || (isAlternate && /xml/i.test(type)));
 }
 
-function examine(source: Source, baseUrl: string): Page {
-  const page: Page = { asksForPassword: false, feeds: [] };
+function examine(source: Source, baseUrl: string): WebPageSummary {
+  const page: WebPageSummary = { asksForPassword: false, feeds: [] };
   const tags = new Tags(source.text);
   const [links, anchors] = [new Set<string>(), new Set<string>()];
   let base: string | undefined;

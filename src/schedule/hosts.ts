@@ -13,7 +13,7 @@ interface Host<T> extends HostUsage {
 }
 
 /** A transform's page that waits for its host. */
-interface Page {
+interface WaitingPage {
   leavesOne: boolean;
   start(slot: Slot): void;
 }
@@ -30,7 +30,7 @@ export interface HostLimits {
 const OPEN_FACTOR = 16;
 
 /** The entries that wait for one host, and the option that holds them up. */
-export interface Backlog<T> {
+export interface HostQueue<T> {
   host: string;
   entries: T[];
   limit: keyof HostLimits;
@@ -45,7 +45,7 @@ export class Hosts<T> {
   readonly #blocked: () => boolean;
   readonly #start: (entry: T, slot: Slot) => void;
   readonly #hosts = new Map<string, Host<T>>();
-  readonly #pages = new Map<Host<T>, Fifo<Page>>();
+  readonly #pages = new Map<Host<T>, Fifo<WaitingPage>>();
   readonly #timedOut = new Set<string>();
   readonly #lines: Record<Line, Fifo<Host<T>>> = { quick: new Fifo(), slow: new Fifo() };
   readonly #total: Usage = { active: 0, suspended: 0, silent: 0 };
@@ -95,7 +95,7 @@ export class Hosts<T> {
   }
 
   /** Without those of slow hosts, which no limit is to blame for. */
-  *backlogs(): Generator<Backlog<T>> {
+  *backlogs(): Generator<HostQueue<T>> {
     for (const host of this.#hosts.values()) {
       if (host.queue.length === 0 || this.#isSlow(host)) continue;
       const isTotal = this.#lineOf(host) !== undefined || !hasRoom(this.#total, this.#limits.concurrency);

@@ -5,6 +5,7 @@ import type { Stages } from '../poll/poll.js';
 import type { PolledFeed } from '../poll/polled-feed.js';
 import type { PolledFeeds } from '../poll/polled-feeds.js';
 import type { Events } from '../poll/reporter.js';
+import { shareNextRun } from '../runtime/shared-run.js';
 import { nextTurn } from '../runtime/slices.js';
 import { taskOfKey } from '../schedule/task-of.js';
 
@@ -20,7 +21,11 @@ export class TaskAssignment {
   #lost = false;
   #emptySince: number | undefined;
   #open = false;
-  #announcing = false;
+  /** Many feeds added in one go make one event. */
+  readonly #announceSoon = shareNextRun(
+    () => this.#announce(),
+    (begin) => nextTurn().then(begin),
+  );
 
   constructor(stages: Stages, feeds: PolledFeeds, handOver: HandOver, events: Events) {
     this.#stages = stages;
@@ -70,11 +75,11 @@ export class TaskAssignment {
   added(feed: PolledFeed): void {
     // Its load would read a whole partition of the Kafka store, with every commit waiting.
     if (this.owns(feed.feed.key)) feed.acquire(this.#link?.store.readAhead);
-    void this.#announceSoon();
+    if (this.#open) void this.#announceSoon();
   }
 
   async removed(feed: PolledFeed): Promise<void> {
-    void this.#announceSoon();
+    if (this.#open) void this.#announceSoon();
     const leftovers = await feed.release();
     leftovers?.release();
     if (leftovers?.records) this.#stages.reporter.removed(feed.feed, leftovers.records);
@@ -85,15 +90,6 @@ export class TaskAssignment {
     if (tasks !== 'auto') return taskOfKey(key, tasks.count) === tasks.index;
     const group = this.#group;
     return !!group?.partitions.size && group.partitions.has(group.link.store.partitionOf(scopedKey(name, key)));
-  }
-
-  /** Many feeds added in one go make one event. */
-  async #announceSoon(): Promise<void> {
-    if (this.#announcing || !this.#open) return;
-    this.#announcing = true;
-    await nextTurn();
-    this.#announcing = false;
-    this.#announce();
   }
 
   #announce(): void {

@@ -1,6 +1,6 @@
 import type { Stages } from '../poll/poll.js';
 import { MINUTE } from '../runtime/clock.js';
-import type { Backlog } from '../schedule/hosts.js';
+import type { HostQueue } from '../schedule/hosts.js';
 import type { Scheduled } from '../schedule/scheduler.js';
 import type { Warning } from '../types/warning.js';
 import type { TaskAssignment } from './assignment.js';
@@ -17,7 +17,7 @@ const NO_FEEDS_MS = MINUTE;
 
 /** The late feeds that one limit holds up, and the worst of them. */
 interface Lag {
-  limit: Backlog<Scheduled>['limit'] | 'maxBufferBytes';
+  limit: HostQueue<Scheduled>['limit'] | 'maxBufferBytes';
   feeds: number;
   host: string;
   dueAt: number;

@@ -1,7 +1,7 @@
 import { type AlertDetail, type AlertKind, shortLine } from './alert.js';
 
 /** The state of something that can go wrong. With no `kind` all is well. */
-interface Entry {
+interface Incident {
   subject: string;
   kind?: AlertKind;
   message: string;
@@ -14,7 +14,7 @@ interface Entry {
  * an alert, so a trouble that lasts is told once and one that passes before its turn is never told.
  */
 export class Incidents {
-  readonly #entries = new Map<string, Entry>();
+  readonly #entries = new Map<string, Incident>();
   readonly #untold = new Set<string>();
   readonly #recovery: AlertKind | undefined;
 

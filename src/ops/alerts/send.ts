@@ -10,7 +10,7 @@ import { byEmail, byWebhook } from './channels.js';
 import { Dispatch } from './dispatch.js';
 import { Incidents } from './incidents.js';
 import { type AlertOptions, alertSchema, type LowDisk } from './options.js';
-import { createOutbox } from './outbox.js';
+import { createSendQueue } from './send-queue.js';
 
 /** Running alerts. They stop with their source. */
 export interface Alerts {
@@ -47,14 +47,14 @@ export function sendAlerts(source: RssSource, options: AlertOptions): Alerts {
   const checked = checkOptions('sendAlerts', alertSchema, options);
   const { email, webhook, notify, afterFailures, groupMs, spacingMs = 10 * groupMs, slas, disk, clock } = checked;
   const log = createLog(checked.logger);
-  const outboxes = [
-    email && createOutbox('e-mail', byEmail(email), clock, log),
-    webhook && createOutbox('webhook', byWebhook(source, webhook), clock, log),
-    notify && createOutbox('notify()', notify, clock, log),
-  ].filter((outbox) => outbox !== undefined);
+  const queues = [
+    email && createSendQueue('e-mail', byEmail(email), clock, log),
+    webhook && createSendQueue('webhook', byWebhook(source, webhook), clock, log),
+    notify && createSendQueue('notify()', notify, clock, log),
+  ].filter((queue) => queue !== undefined);
   const send = (kind: AlertKind, details: AlertDetail[]) => {
     const alert = composeAlert(kind, source.name, clock.now(), details);
-    for (const outbox of outboxes) outbox.push(alert);
+    for (const queue of queues) queue.push(alert);
   };
   const dispatch = new Dispatch({ clock, groupMs, spacingMs, send });
 
@@ -137,7 +137,7 @@ export function sendAlerts(source: RssSource, options: AlertOptions): Alerts {
       const lasting = dispatch.muted ? [] : [feeds, delivery, lag, share, offsets, disks];
       dispatch.close([...lasting, gaps, volumes]);
       if (error) send('stopped', [{ subject: source.name, message: shortLine(error.message) }]);
-      await Promise.all(outboxes.map((outbox) => outbox.close()));
+      await Promise.all(queues.map((queue) => queue.close()));
     },
   );
 

@@ -9,9 +9,9 @@ import type { FetchedDocument } from '../../types/events.js';
 import type { RssSource } from '../../types/source.js';
 import { attach, withinClosingTime } from '../attach.js';
 import { checkOptions, type WatcherOptions, watcherShape } from '../options.js';
-import { Backlog, type Entry } from './backlog.js';
 import { removeFoldersBefore } from './files.js';
 import { type ArchivePeriod, folderOf } from './periods.js';
+import { type ArchiveLine, WriteQueue } from './write-queue.js';
 
 /** Where copies are kept, and for how long. */
 export interface ArchiveOptions extends WatcherOptions {
@@ -78,14 +78,14 @@ export function keepArchive(source: RssSource, options: ArchiveOptions): Archive
   const root = createRoot(checked.directory, source.name);
   // Files of its own for each run, so that replicas can share a volume and a crash tears only a file's last line.
   const writer = `${new Date(clock.now()).toISOString().replace(/[-:]|\.\d+/g, '')}-${randomBytes(4).toString('hex')}`;
-  const backlog = new Backlog({ maxBytes: checked.maxPendingBytes, writer, clock, log });
+  const queue = new WriteQueue({ maxBytes: checked.maxPendingBytes, writer, clock, log });
   let holding = false;
 
-  function keep(file: string, entryIn: (folder: string, at: string) => Entry): void {
+  function keep(file: string, entryIn: (folder: string, at: string) => ArchiveLine): void {
     const now = clock.now();
     const folder = join(root, folderOf(period, now));
-    backlog.push(join(folder, `${file}-${writer}.jsonl`), entryIn(folder, new Date(now).toISOString()));
-    const { behind } = backlog;
+    queue.push(join(folder, `${file}-${writer}.jsonl`), entryIn(folder, new Date(now).toISOString()));
+    const { behind } = queue;
     if (!behind || holding) return;
     holding = true;
     source.hold(behind);
@@ -117,7 +117,7 @@ export function keepArchive(source: RssSource, options: ArchiveOptions): Archive
     },
     async () => {
       cancelSweep();
-      await Promise.all([backlog.close(), sweeping && withinClosingTime(sweeping)]);
+      await Promise.all([queue.close(), sweeping && withinClosingTime(sweeping)]);
     },
   );
   return { stop };

@@ -3,6 +3,7 @@ import { createRedact } from '../../config/entry-points.js';
 import type { Clock } from '../../runtime/clock.js';
 import { messageOf } from '../../runtime/errors.js';
 import type { Log } from '../../runtime/log.js';
+import { shareNextRun } from '../../runtime/shared-run.js';
 import { shareStore } from '../../runtime/shared-store.js';
 import type { OffsetStore } from '../../types/adapters.js';
 import type { Tally } from './tally.js';
@@ -50,38 +51,29 @@ export function openLedger({ store: hostStore, key, clock, log, restore, current
   const redact = createRedact([]);
   let [opened, loaded, failing, closed] = [false, false, false, false];
   let saved: string | undefined;
-  let running: Promise<void> | undefined;
   let cancelRetry: (() => void) | undefined;
   const encoded = () => JSON.stringify({ sla: 1, ...current() });
 
-  async function catchUp(): Promise<void> {
+  const sync = shareNextRun(async () => {
+    if (cancelRetry) return;
     try {
-      // Opening always waits a turn, so the items of one commit are saved together.
-      await (opened || store.open());
+      if (!opened) await store.open();
       opened = true;
       if (!loaded) {
         saved = (await store.load([key])).get(key);
         restore(saved === undefined ? undefined : decode(saved));
         loaded = true;
       }
-      for (let text = encoded(); text !== saved; text = encoded()) {
-        await store.save(new Map([[key, text]]));
-        saved = text;
-      }
+      const text = encoded();
+      if (text !== saved) await store.save(new Map([[key, text]]));
+      saved = text;
       failing = false;
     } catch (error) {
       if (!failing || closed) log.error(`The SLA count under "${key}" is only in memory: ${redact(messageOf(error))}`);
       failing = true;
       if (!closed) cancelRetry = clock.after(RETRY_MS, retry);
-    } finally {
-      running = undefined;
     }
-  }
-
-  async function sync(): Promise<void> {
-    if (!cancelRetry) running ??= catchUp();
-    await running;
-  }
+  });
 
   function retry(): Promise<void> {
     cancelRetry?.();

@@ -20,7 +20,7 @@ const CUSTOMARY =
   ' xmlns:dc="http://purl.org/dc/elements/1.1/" xmlns:dcterms="http://purl.org/dc/terms/"' +
   ' xmlns:media="http://search.yahoo.com/mrss/" xmlns:itunes="http://www.itunes.com/dtds/podcast-1.0.dtd"';
 
-interface Job {
+interface UnparsedItem {
   xml: string;
   weight: number;
   resolve(item: ParsedItem | undefined): void;
@@ -30,7 +30,7 @@ interface Job {
 const BATCH_WEIGHT = 96 * 1024;
 const ELEMENT_WEIGHT = 64;
 
-const queues = new Map<string, { envelope: Envelope; jobs: Job[] }>();
+const queues = new Map<string, { envelope: Envelope; jobs: UnparsedItem[] }>();
 /** Of the jobs that came since the queues were last empty. */
 let queuedWeight = 0;
 let stopGathering: (() => void) | undefined;
@@ -44,7 +44,7 @@ let mostWeight = BATCH_WEIGHT / 32;
  * feedsmith's reading of each job, or nothing if one of them is at fault. Each item is marked with an id that no feed
  * can guess, so an item that is dropped, swallows the next or poses as another is noticed.
  */
-function parse({ format, declarations }: Envelope, jobs: Job[]): ParsedItem[] | undefined {
+function parse({ format, declarations }: Envelope, jobs: UnparsedItem[]): ParsedItem[] | undefined {
   const mark = randomUUID().slice(0, 8);
   const isAtom = format === 'atom';
   const tag = isAtom ? 'entry' : 'item';
@@ -64,7 +64,7 @@ function parse({ format, declarations }: Envelope, jobs: Job[]): ParsedItem[] | 
 }
 
 /** Takes the jobs of one call. A job that weighs more than a batch goes alone. */
-function takeBatch(jobs: Job[]): Job[] {
+function takeBatch(jobs: UnparsedItem[]): UnparsedItem[] {
   let weight = 0;
   const over = jobs.findIndex((job) => {
     weight += job.weight;

@@ -27,7 +27,7 @@ export interface Linkedom {
 }
 
 /** A page to read. */
-export interface Job {
+export interface ArticleSource {
   html: string;
   selector?: string;
   /** The link's fragment. */
@@ -43,7 +43,7 @@ export interface Article {
 }
 
 /** The thread gets this as source text, so that a bundle needs no second file. It may use nothing from outside. */
-function extract(job: Job, { parseHTML }: Linkedom, { Readability }: typeof Mozilla): Article {
+function extract(job: ArticleSource, { parseHTML }: Linkedom, { Readability }: typeof Mozilla): Article {
   const { html, selector, id, lazySources } = job;
   // linkedom neither supplies the tags that a page may leave out, nor moves what follows an early end into the body.
   let { document } = parseHTML(html.replace(/<\/(?:body|html)\s*>/gi, ''));
@@ -104,7 +104,7 @@ function end(worker: Worker): void {
 const CHECK_MS = 250;
 
 /** Rejects if the libraries fail on the page or take too much CPU time, or the signal is aborted. */
-export function readArticle(paths: string[], job: Job, signal: AbortSignal): Promise<Article> {
+export function readArticle(paths: string[], job: ArticleSource, signal: AbortSignal): Promise<Article> {
   return oneAtATime(async () => {
     signal.throwIfAborted();
     const { worker, ready } = startThread(paths);

@@ -1,16 +1,17 @@
 import type { Clock } from '../../runtime/clock.js';
 import { messageOf } from '../../runtime/errors.js';
 import type { Log } from '../../runtime/log.js';
+import { shareNextRun } from '../../runtime/shared-run.js';
 import { withinClosingTime } from '../attach.js';
 import { Appender, exists, writeWhole } from './files.js';
 
 /** A line for a JSON Lines file, with the document that it describes, if any. */
-export interface Entry {
+export interface ArchiveLine {
   line: Buffer;
   document?: { path: string; body: Uint8Array; written?: boolean };
 }
 
-interface BacklogOptions {
+interface WriteQueueOptions {
   maxBytes: number;
   writer: string;
   clock: Clock;
@@ -22,26 +23,29 @@ const BATCH_BYTES = 4 * 1024 * 1024;
 /** The share of `maxBytes` at which the source is slowed down; the rest is room for the commit under way. */
 const HOLD_AT = 1 / 16;
 
-const sizeOf = ({ line, document }: Entry) => line.length + (document?.body.length ?? 0);
+const sizeOf = ({ line, document }: ArchiveLine) => line.length + (document?.body.length ?? 0);
 
 /** What waits for the disk. A slow disk slows the source down; a failing one is tried again and holds nothing up. */
-export class Backlog {
-  readonly #options: BacklogOptions;
+export class WriteQueue {
+  readonly #options: WriteQueueOptions;
   readonly #appender = new Appender();
   /** By the path of their file. */
-  readonly #entries = new Map<string, Entry[]>();
+  readonly #entries = new Map<string, ArchiveLine[]>();
   #bytes = 0;
   #dropped = 0;
+  /** The records of one commit arrive in one turn, and go out in one write. */
+  readonly #write = shareNextRun(() => this.#writeAll());
+  /** The latest write that was asked for. */
   #writing: Promise<void> | undefined;
   #cancelRetry: (() => void) | undefined;
   #failing = false;
   #closed = false;
 
-  constructor(options: BacklogOptions) {
+  constructor(options: WriteQueueOptions) {
     this.#options = options;
   }
 
-  push(path: string, entry: Entry): void {
+  push(path: string, entry: ArchiveLine): void {
     const { maxBytes, log } = this.#options;
     if (this.#bytes > 0 && this.#bytes + sizeOf(entry) > maxBytes) {
       if (this.#dropped++ === 0)
@@ -51,7 +55,7 @@ export class Backlog {
     if (!this.#entries.has(path)) this.#entries.set(path, []);
     this.#entries.get(path)?.push(entry);
     this.#bytes += sizeOf(entry);
-    if (!this.#cancelRetry) this.#writing ??= this.#writeAll();
+    if (!this.#cancelRetry) this.#writing = this.#write();
   }
 
   /** While the disk works but is behind: resolves when it has caught up. */
@@ -69,14 +73,13 @@ export class Backlog {
   #retry(): Promise<void> {
     this.#cancelRetry?.();
     this.#cancelRetry = undefined;
-    this.#writing ??= this.#writeAll();
+    this.#writing = this.#write();
     return this.#writing;
   }
 
   async #writeAll(): Promise<void> {
     const { clock, log } = this.#options;
-    // The records of one commit arrive in one turn, and go out in one write.
-    await undefined;
+    if (this.#cancelRetry) return;
     try {
       // A file with more to write goes to the back, where this loop finds it again.
       for (const [path, entries] of this.#entries) {
@@ -92,10 +95,9 @@ export class Backlog {
       this.#failing = true;
       if (!this.#closed) this.#cancelRetry = clock.after(RETRY_MS, () => void this.#retry());
     }
-    this.#writing = undefined;
   }
 
-  async #writeBatch(path: string, entries: Entry[]): Promise<void> {
+  async #writeBatch(path: string, entries: ArchiveLine[]): Promise<void> {
     const lines: Buffer[] = [];
     let [count, bytes] = [0, 0];
     for (const entry of entries) {
@@ -110,7 +112,7 @@ export class Backlog {
   }
 
   /** False for a document that was already there: a broken feed serves the same bytes at every poll. */
-  async #keep(document: NonNullable<Entry['document']>): Promise<boolean> {
+  async #keep(document: NonNullable<ArchiveLine['document']>): Promise<boolean> {
     if (!document.written && !(await exists(document.path))) {
       await writeWhole(document.path, document.body, this.#options.writer);
       document.written = true;

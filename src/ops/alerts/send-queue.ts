@@ -10,14 +10,14 @@ const MAX_WAITING = 100;
 const ATTEMPT_MS = MINUTE;
 const RETRY_AFTER_MS = [5_000, 30_000, 2 * MINUTE, 10 * MINUTE, 30 * MINUTE];
 
-export interface Outbox {
+export interface SendQueue {
   push(alert: Alert): void;
   /** Gives every waiting alert a last try, all at once. Never rejects. */
   close(): Promise<void>;
 }
 
 /** Sends alerts through one channel, in order. An alert that is given up goes to the log in full. */
-export function createOutbox(channel: string, notify: Notify, clock: Clock, log: Log): Outbox {
+export function createSendQueue(channel: string, notify: Notify, clock: Clock, log: Log): SendQueue {
   const redact = createRedact([]);
   const waiting: Alert[] = [];
   const aborts = new Set<() => void>();
