@@ -48,7 +48,7 @@ const LAYERS = [
   ['admin', [...ADD_ON, 'kafka/offsets.js', 'deliver/dead-letter.js', 'deliver/formats.js']],
   ['consumer', [...ADD_ON, 'deliver/dead-letter.js']],
   ['connect', [...ADD_ON, 'legacy/connect/import-target.js']],
-  ['feeds', [...PUBLIC, 'source/remote-list.js', 'source/inspect.js']],
+  ['feeds', [...PUBLIC, 'list/remote.js', 'source/inspect.js']],
   ['cli', [...PUBLIC, 'source/inspect.js', ...indexes('feeds', 'ops', 'admin', 'testing', 'transform/builtin')]],
 ];
 

@@ -2,7 +2,7 @@
  * The feed list of a fleet, finding feeds, and OPML.
  * @module kafka-rss-source/feeds
  */
-export { createFeedList } from '../source/remote-list.js';
+export { createFeedList } from '../list/remote.js';
 export type * from '../types/fleet.js';
 export type { FeedList, FeedListChanges } from '../types/source.js';
 export { type DiscoveredFeed, type DiscoverOptions, discoverFeeds } from './discover.js';

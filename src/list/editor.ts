@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import type { ListLog } from '../kafka/types.js';
-import { backOffMs } from '../runtime/back-off.js';
 import { asSourceError, RssSourceError } from '../runtime/errors.js';
+import { retryUntilAborted } from '../runtime/retry.js';
 import { shareNextRun } from '../runtime/shared-run.js';
 import { nextSlice, nextTurn, sliceSpent } from '../runtime/slices.js';
 import { Draft } from './records.js';
@@ -20,6 +20,9 @@ interface UnstoredEdit {
   reject(error: unknown): void;
 }
 
+/** How a source tries a write to the list again. The waits keep no process alive. */
+export const LIST_RETRIES = { firstMs: 200, capMs: 5000, ref: false };
+
 const NONE = new Map<string, string>();
 
 /**
@@ -29,11 +32,13 @@ const NONE = new Map<string, string>();
 export class ListEditor {
   /** What is stored, with the edits that are not yet. */
   view: Draft;
-  #pending: UnstoredEdit[] = [];
-  #failures = 0;
-  #retry: NodeJS.Timeout | undefined;
-  #closed = false;
+  #unstored: UnstoredEdit[] = [];
+  readonly #closing = new AbortController();
   readonly #inTurn = pLimit(1);
+  readonly #retryUntilStored = shareNextRun(async () => {
+    const store = async () => this.#unstored.length > 0 && this.catchUp();
+    await retryUntilAborted(store, { ...LIST_RETRIES, signal: this.#closing.signal });
+  });
 
   /** With `persist`, an edit that cannot be stored stays in the view and is tried again. */
   constructor(
@@ -46,12 +51,12 @@ export class ListEditor {
   }
 
   get unstored(): number {
-    return this.#pending.filter(({ shows }) => shows).length;
+    return this.#unstored.filter(({ shows }) => shows).length;
   }
 
   /** Resolves once the edit is stored. With no log, it throws what the edit throws. */
   apply(edit: Edit): Promise<void> {
-    if (this.#closed && this.log) return Promise.reject(stopped());
+    if (this.#closing.signal.aborted && this.log) return Promise.reject(stopped());
     try {
       edit(this.view);
     } catch (error) {
@@ -68,7 +73,8 @@ export class ListEditor {
   /** Unless it `shows`, the edit is not in the view until it is stored. */
   store(edit: Edit, shows = false): Promise<void> {
     this.catchUp().catch(() => {});
-    return new Promise((resolve, reject) => this.#pending.push({ edit, shows, resolve, reject }));
+    if (this.persist) void this.#retryUntilStored();
+    return new Promise((resolve, reject) => this.#unstored.push({ edit, shows, resolve, reject }));
   }
 
   /** Stores the edits made so far, and reads those of others. Calls that come together share the round trips. */
@@ -85,9 +91,8 @@ export class ListEditor {
 
   /** Takes no more edits, and tries once more to store those that it has. */
   async close(): Promise<void> {
-    this.#closed = true;
-    clearTimeout(this.#retry);
-    if (this.#pending.length > 0) await this.catchUp().catch(() => {});
+    this.#closing.abort();
+    if (this.#unstored.length > 0) await this.catchUp().catch(() => {});
   }
 
   #draft(): Draft {
@@ -97,16 +102,16 @@ export class ListEditor {
   async #store(last?: (draft: Draft) => Promise<void>): Promise<void> {
     const { log } = this;
     if (!log) return;
-    const batch = [...this.#pending];
+    const batch = [...this.#unstored];
     const refusals = new Map<UnstoredEdit, unknown>();
     try {
       await log.refresh();
       const draft = this.#draft();
-      for (const pending of batch) {
+      for (const each of batch) {
         try {
-          pending.edit(draft);
+          each.edit(draft);
         } catch (error) {
-          refusals.set(pending, error);
+          refusals.set(each, error);
         }
         if (sliceSpent()) await nextSlice();
       }
@@ -117,37 +122,32 @@ export class ListEditor {
       this.#failed(batch, asSourceError(cause, 'store'));
       throw cause;
     }
-    this.#failures = 0;
     this.#drop(batch.length);
-    for (const pending of batch) {
-      if (refusals.has(pending)) pending.reject(refusals.get(pending));
-      else pending.resolve();
+    for (const each of batch) {
+      if (refusals.has(each)) each.reject(refusals.get(each));
+      else each.resolve();
     }
   }
 
   #failed(batch: readonly UnstoredEdit[], error: RssSourceError): void {
     // What is too large would hold up every later edit for good.
     const isKept = this.persist && error.code !== 'too-large';
-    const stays = isKept && !this.#closed;
+    const stays = isKept && !this.#closing.signal.aborted;
     const outcome = stays
       ? 'The change holds in this process, and is stored once that works'
       : 'The change may or may not have been stored';
     const failure = new RssSourceError(error.code, `${error.message}. ${outcome}`, { cause: error.cause });
     for (const { reject } of batch) reject(failure);
     if (!isKept) this.#drop(batch.length);
-    if (!stays || batch.length === 0) return;
-    clearTimeout(this.#retry);
-    const delayMs = backOffMs(++this.#failures, 200, 5000, Math.random());
-    this.#retry = setTimeout(() => this.catchUp().catch(() => {}), delayMs).unref();
   }
 
   /** Takes the oldest edits out of the view. */
   #drop(count: number): void {
     if (count === 0) return;
     const before = this.view;
-    this.#pending.splice(0, count);
+    this.#unstored.splice(0, count);
     this.view = this.#draft();
-    for (const { edit, shows } of this.#pending) {
+    for (const { edit, shows } of this.#unstored) {
       try {
         if (shows) edit(this.view);
       } catch {

@@ -8,7 +8,7 @@ import { httpSecrets } from '../config/secrets.js';
 type Options = Record<string, unknown>;
 
 /** One feed of the list, as docs/kafka.md describes it. */
-export interface Entry {
+export interface ListEntry {
   /** `url` has no secrets, and is left out if it is the key. */
   feed: Options;
   /** The options that are left out. A process takes them from the feed as it was given there. */
@@ -57,7 +57,7 @@ function digestOf({ input }: Feed, name: string): string {
   return twelveBitsOf(text);
 }
 
-export function entryOf({ input, key, publicUrl, disguised }: Feed): Entry {
+export function entryOf({ input, key, publicUrl, disguised }: Feed): ListEntry {
   const { url, publicUrl: _, ...options } = configOf(input);
   const feed: Options = publicUrl === key ? {} : { url: publicUrl };
   if (disguised) feed.publicUrl = publicUrl;
@@ -71,10 +71,10 @@ export function entryOf({ input, key, publicUrl, disguised }: Feed): Entry {
   return inline.length > 0 ? { feed, inline: inline.sort() } : { feed };
 }
 
-export const isSameFeed = (a: Entry, b: Entry) => isDeepStrictEqual([a.feed, a.inline], [b.feed, b.inline]);
+export const isSameFeed = (a: ListEntry, b: ListEntry) => isDeepStrictEqual([a.feed, a.inline], [b.feed, b.inline]);
 
 /** The feed that an entry stands for, with the inline options that `own` has, and the names of those that it lacks. */
-export function inputOf(key: string, entry: Entry, own?: Feed): { input: FeedConfig; missing: string[] } {
+export function inputOf(key: string, entry: ListEntry, own?: Feed): { input: FeedConfig; missing: string[] } {
   const stored = Object.entries(entry.feed).map(([name, value]) => [name, givenValue(name, value)]);
   const input: FeedConfig = { url: key, ...Object.fromEntries(stored) };
   if (!entry.inline) return { input, missing: [] };
@@ -94,7 +94,7 @@ export const optionsOf = (feed: Feed) => inputOf(feed.key, entryOf(feed), feed).
  * The entry for a feed that follows `before`. It keeps the inline options that `keeps` names and the feed lacks, and has
  * digests for those that `pins` names.
  */
-export function nextEntry(feed: Feed, before: Entry | undefined, { keeps, pins }: InlineRules): Entry {
+export function nextEntry(feed: Feed, before: ListEntry | undefined, { keeps, pins }: InlineRules): ListEntry {
   const { feed: options, inline: given = [] } = entryOf(feed);
   const isLacking = (name: string) => (name === 'url' ? options.url === before?.feed.url : !(name in options));
   const kept = (before?.inline ?? []).filter((name) => !given.includes(name) && isLacking(name) && keeps(name));

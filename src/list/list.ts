@@ -11,11 +11,11 @@ import { messageOf, RssSourceError } from '../runtime/errors.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
 import { type Changed, ListEditor } from './editor.js';
 import {
-  type Entry,
   entryOf,
   type InlineRules,
   inputOf,
   isSameFeed,
+  type ListEntry,
   nextEntry,
   optionsOf,
   storedValue,
@@ -136,7 +136,7 @@ export class List {
     }
     const changes = { ...given };
     return this.#edit(name, (draft, key) => {
-      const { input } = inputOf(key, this.#entry(draft, key) as Entry, this.#own(key));
+      const { input } = inputOf(key, this.#entry(draft, key) as ListEntry, this.#own(key));
       const options = Object.entries({ ...input, ...changes }).filter(([, value]) => value !== undefined);
       const feed = this.#storable(resolveAddedFeed(Object.fromEntries(options) as unknown as FeedConfig, this.#rules));
       this.#change(draft, key, feed, { keeps: (option) => !(option in changes), pins: (option) => option in changes });
@@ -198,13 +198,14 @@ export class List {
     await this.editor.storeAfter(opening, async (draft) => {
       const now = Date.now();
       for (const [key, feed] of this.#config ?? []) {
-        if (!this.#isAmended(draft, key)) draft.set(FEED + key, { ...entryOf(feed), config: 'given' } satisfies Entry);
+        if (!this.#isAmended(draft, key))
+          draft.set(FEED + key, { ...entryOf(feed), config: 'given' } satisfies ListEntry);
         if (sliceSpent()) await nextSlice();
       }
       for (const key of draft.keys(FEED)) {
-        const { config, droppedAt = now } = (!this.#config?.has(key) && draft.get<Entry>(FEED + key)) || {};
+        const { config, droppedAt = now } = (!this.#config?.has(key) && draft.get<ListEntry>(FEED + key)) || {};
         if (config) {
-          draft.set(FEED + key, { feed: {}, droppedAt } satisfies Entry);
+          draft.set(FEED + key, { feed: {}, droppedAt } satisfies ListEntry);
           dropped++;
         } else if (now - droppedAt > KEEP_DROPPED_MS) this.#delete(draft, key);
         if (sliceSpent()) await nextSlice();
@@ -223,10 +224,10 @@ export class List {
     return this.#amended.stored.has(key) || this.#amended.byDraft.get(draft)?.has(key) === true;
   }
 
-  #entry(draft: Draft, key: string): Entry | undefined {
+  #entry(draft: Draft, key: string): ListEntry | undefined {
     const configured = this.#config?.get(key);
     const isAsConfigured = configured && !this.#started && !this.#isAmended(draft, key);
-    const entry = isAsConfigured ? undefined : draft.get<Entry>(FEED + key);
+    const entry = isAsConfigured ? undefined : draft.get<ListEntry>(FEED + key);
     if (!isAsConfigured && !entry?.droppedAt) return entry?.feed && entry;
     return configured && { ...entryOf(configured), config: 'given' };
   }
@@ -302,12 +303,12 @@ export class List {
     this.#put(draft, feed, { ...nextEntry(feed, before, rules), config: before?.config && 'changed' });
   }
 
-  #put(draft: Draft, feed: Feed, entry: Entry): void {
+  #put(draft: Draft, feed: Feed, entry: ListEntry): void {
     const { key } = feed;
     const before = this.#entry(draft, key);
     if (entryOf(feed).inline) this.#given.set(key, feed);
     else if (!entry.inline) this.#given.delete(key);
-    const notes = ({ config, digests }: Entry) => [config, digests];
+    const notes = ({ config, digests }: ListEntry) => [config, digests];
     if (before && isSameFeed(before, entry) && isDeepStrictEqual(notes(before), notes(entry))) {
       draft.touched.add(FEED + key);
     } else this.#set(draft, key, { ...entry, at: Date.now() });
@@ -319,7 +320,7 @@ export class List {
     draft.set(PAUSE + key, null);
   }
 
-  #set(draft: Draft, key: string, entry: Entry | null): void {
+  #set(draft: Draft, key: string, entry: ListEntry | null): void {
     const { byDraft } = this.#amended;
     if (!this.#started && this.#config?.has(key))
       byDraft.set(draft, (byDraft.get(draft) ?? new Set<string>()).add(key));
@@ -327,7 +328,7 @@ export class List {
   }
 
   /** A feed that cannot be polled here is still a feed: it fails with the cause. */
-  #resolve(key: string, entry: Entry): Feed {
+  #resolve(key: string, entry: ListEntry): Feed {
     const { input, missing } = inputOf(key, entry, this.#own(key));
     let problem =
       `its ${missing.join(' and ')} ${missing.length > 1 ? 'hold' : 'holds'} a secret or a function, which Kafka does ` +

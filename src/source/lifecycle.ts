@@ -12,7 +12,7 @@ import { createKafkaLink } from '../kafka/link.js';
 import { listLogOf } from '../kafka/list-log.js';
 import { offsetsTopicOf } from '../kafka/offsets.js';
 import type { ListLog } from '../kafka/types.js';
-import type { Question } from '../list/questions.js';
+import { ListFollower } from '../list/follower.js';
 import { HandOver } from '../poll/hand-over.js';
 import type { Stages } from '../poll/poll.js';
 import { PolledFeeds } from '../poll/polled-feeds.js';
@@ -27,8 +27,7 @@ import type { PollResult } from '../types/events.js';
 import type { SourceStatus } from '../types/status.js';
 import { TaskAssignment } from './assignment.js';
 import { HealthMonitor } from './health.js';
-import { ListFollower } from './list-follower.js';
-import { answerQuestion, pollNamed } from './on-demand.js';
+import { pollNamed, pollOwn } from './on-demand.js';
 import { Watchdog } from './watchdog.js';
 
 /** Leaving a consumer group takes a while, however short `stopTimeoutMs` is. */
@@ -92,8 +91,14 @@ export class Lifecycle {
     const topic = offsetStore ? this.#topics()[0] : offsetsTopicOf(name);
     this.#connection = kafka && new Connection(name, { kafka, log, code: sink ? 'store' : 'sink', topic });
     this.#listLog = this.#connection && !offsetStore ? listLogOf(this.#connection) : undefined;
-    const asked = (id: string, question: Question) => this.#answer(id, question);
-    const parts = { stages: this.stages, feeds: this.feeds, assignment: this.assignment, asked };
+    const parts = {
+      stages: this.stages,
+      feeds: this.feeds,
+      assignment: this.assignment,
+      status: () => this.status(),
+      pollOwn: (key: string | undefined) => pollOwn(this, key),
+      unanswered: (error: unknown) => log.debug(`No answer was given: ${messageOf(error)}`),
+    };
     this.follower = new ListFollower({ ...parts, log: this.#listLog, signal: this.#ending.signal }, feeds);
   }
 
@@ -142,11 +147,6 @@ export class Lifecycle {
     this.#stopping ??= Promise.resolve().then(() => this.#stopAll());
     this.#ending.abort(new RssSourceError('stopped', 'The source was stopped'));
     return this.#stopping;
-  }
-
-  #answer(id: string, question: Question): void {
-    if (!this.#open || this.#stopping) return;
-    answerQuestion(this, id, question).catch((error) => this.#log.debug(`No answer was given: ${messageOf(error)}`));
   }
 
   /** After a failure everything is closed again, and the next call starts over. */

@@ -2,10 +2,10 @@ import type { FeedConfig, FeedListConfig } from '../config/options.js';
 import { resolveListConfig, resolveReset } from '../config/resolve.js';
 import { connectionToStore } from '../kafka/connection.js';
 import { listLogOf } from '../kafka/list-log.js';
-import { fleetStatus, pollThroughOwners } from '../list/fleet.js';
-import { List, unknownFeed } from '../list/list.js';
 import { createLog } from '../runtime/log.js';
 import type { FeedList } from '../types/source.js';
+import { fleetStatus, pollThroughOwners } from './fleet.js';
+import { List, unknownFeed } from './list.js';
 
 /**
  * The feed list of a `name` with the Kafka store, for a program that polls nothing. It joins no group and moves no feed.

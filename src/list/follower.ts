@@ -1,25 +1,27 @@
 import type { Feed } from '../config/feed.js';
 import type { ListLog } from '../kafka/types.js';
-import { List } from '../list/list.js';
-import type { Question } from '../list/questions.js';
-import { FEED, PAUSE, QUESTION, REQUEST } from '../list/records.js';
 import type { Stages } from '../poll/poll.js';
-import type { PolledFeeds } from '../poll/polled-feeds.js';
+import type { PolledFeed } from '../poll/polled-feed.js';
 import { MINUTE } from '../runtime/clock.js';
-import { nextSlice, sliceSpent } from '../runtime/slices.js';
-import type { TaskAssignment } from './assignment.js';
+import { shareNextRun } from '../runtime/shared-run.js';
+import { nextSlice, nextTurn, sliceSpent } from '../runtime/slices.js';
+import { answerQuestion, type Respondent } from './answers.js';
+import { List } from './list.js';
+import type { Question } from './questions.js';
+import { FEED, PAUSE, QUESTION, REQUEST } from './records.js';
 import { Requests } from './requests.js';
 
 /** A call's changes hold at once, unless there are so many that this would stall the event loop. */
 const MOST_AT_ONCE = 1000;
 
-export interface FollowerParts {
+export interface FollowerParts extends Respondent {
   stages: Stages;
-  feeds: PolledFeeds;
-  assignment: TaskAssignment;
+  /** Decides which feeds are this task's. `removed` resolves once the feed's last commit has ended. */
+  assignment: { owns(key: string): boolean; added(feed: PolledFeed): void; removed(feed: PolledFeed): Promise<void> };
   /** Absent unless the list is stored. */
   log: ListLog | undefined;
-  asked(id: string, question: Question): void;
+  /** Is told why a question of another process got no answer. */
+  unanswered(error: unknown): void;
   /** Aborted when a stop begins. */
   signal: AbortSignal;
 }
@@ -31,11 +33,17 @@ export class ListFollower {
   readonly #parts: FollowerParts;
   /** The keys of feeds that may differ from the list. */
   readonly #behind = new Set<string>();
-  #catchingUp: Promise<void> | undefined;
+  readonly #catchUp = shareNextRun(async () => {
+    for (const key of this.#behind) {
+      this.#apply(key);
+      if (sliceSpent()) await nextSlice();
+    }
+  });
   /** For each feed that was just paused or removed, the end of its last commit. */
   readonly #ending = new Map<string, Promise<unknown>>();
   /** Whether the changes of other processes are followed. */
   #following = false;
+  #open = false;
 
   constructor(parts: FollowerParts, config: readonly Feed[]) {
     const { stages, feeds, assignment, log, signal } = parts;
@@ -64,6 +72,7 @@ export class ListFollower {
   opened(): void {
     const { view, log } = this.list.editor;
     if (!log) return;
+    this.#open = true;
     this.requests.opened();
     const isRecent = (record: string) => Date.now() - (view.get<{ at: number }>(record)?.at ?? 0) < MINUTE;
     const questions = view.keys(QUESTION).map((id) => QUESTION + id);
@@ -72,7 +81,7 @@ export class ListFollower {
 
   /** Resolves once the feeds are as the list was last read. */
   async caughtUp(): Promise<void> {
-    while (this.#catchingUp) await this.#catchingUp;
+    while (this.#behind.size > 0) await this.#catchUp();
   }
 
   /** Resolves once nothing more is written here of a feed that was paused or removed, or of any such. */
@@ -83,7 +92,7 @@ export class ListFollower {
 
   #changed(records: readonly string[], own: boolean): void {
     if (!own && !this.#following) return;
-    const { feeds, asked } = this.#parts;
+    const { feeds, unanswered } = this.#parts;
     const now = new Set<string>();
     const keys = own && records.length <= MOST_AT_ONCE ? now : this.#behind;
     for (const record of records) {
@@ -97,21 +106,20 @@ export class ListFollower {
         now.add(key);
       } else if (record.startsWith(QUESTION)) {
         const question = this.list.editor.view.get<Question>(record);
-        if (question) asked(record.slice(QUESTION.length), question);
+        if (question) this.#answer(record.slice(QUESTION.length), question).catch(unanswered);
       }
     }
     for (const key of now) this.#apply(key);
-    if (this.#behind.size > 0) this.#catchingUp ??= this.#catchUp();
+    if (this.#behind.size > 0) void this.#catchUp();
   }
 
-  async #catchUp(): Promise<void> {
-    // So that the promise is in its field before this ends.
-    await undefined;
-    for (const key of this.#behind) {
-      this.#apply(key);
-      if (sliceSpent()) await nextSlice();
-    }
-    this.#catchingUp = undefined;
+  async #answer(id: string, question: Question): Promise<void> {
+    const { log, signal } = this.#parts;
+    if (!log || !this.#open || signal.aborted) return;
+    // The list's changes from before the question come first.
+    await nextTurn();
+    await this.caughtUp();
+    await answerQuestion(this.#parts, log, id, question);
   }
 
   #apply(key: string): void {

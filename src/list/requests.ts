@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type FeedSettings, resolveFeed } from '../config/feed.js';
 import { scopedKey } from '../config/feed-key.js';
-import { givenValue } from '../list/entry.js';
-import type { List, Request } from '../list/list.js';
 import type { Stages } from '../poll/poll.js';
 import { PolledFeed } from '../poll/polled-feed.js';
 import type { PolledFeeds } from '../poll/polled-feeds.js';
-import { backOffMs } from '../runtime/back-off.js';
-import type { TaskAssignment } from './assignment.js';
+import { retryUntilAborted } from '../runtime/retry.js';
+import { LIST_RETRIES } from './editor.js';
+import { givenValue } from './entry.js';
+import type { List, Request } from './list.js';
 
 /** A program may ask for the same resets in each of its processes. They make one each, once none has come for so long. */
 const MERGE_MS = { quiet: 2000, longest: 20_000 };
@@ -20,6 +20,8 @@ export class Requests {
   /** By the feed's key, then by the record's. */
   readonly #waiting = new Map<string, Map<string, Request>>();
   readonly #attempts = new Map<string, Promise<void>>();
+  /** The keys whose requests are being tried until they are done. */
+  readonly #begun = new Set<string>();
   #open = false;
   #lastResetAt = 0;
 
@@ -27,7 +29,7 @@ export class Requests {
   constructor(
     private readonly list: List,
     private readonly feeds: PolledFeeds,
-    private readonly assignment: TaskAssignment,
+    private readonly assignment: { owns(key: string): boolean },
     private readonly stages: Stages,
     private readonly signal: AbortSignal,
   ) {}
@@ -66,20 +68,23 @@ export class Requests {
     for (const key of this.#waiting.keys()) this.begin(key);
   }
 
-  begin(key: string, failures = 0): void {
-    if (this.#attempts.has(key) || !this.#isDue(key)) return;
-    const attempt = this.#carryOut(key).finally(() => this.#attempts.delete(key));
-    this.#attempts.set(key, attempt);
-    attempt.then(
-      () => this.begin(key),
-      () => setTimeout(() => this.begin(key, failures + 1), backOffMs(failures + 1, 200, 5000, Math.random())).unref(),
-    );
+  begin(key: string): void {
+    if (this.#begun.has(key) || !this.#isDue(key)) return;
+    this.#begun.add(key);
+    void retryUntilAborted(() => this.done(key), { ...LIST_RETRIES, signal: this.signal }).then(() => {
+      this.#begun.delete(key);
+      this.begin(key);
+    });
   }
 
   /** Resolves once nothing is asked of the feed, or of any, if it is this task's. Rejects if an attempt fails. */
   async done(key?: string): Promise<void> {
     if (key === undefined) return void (await Promise.all([...this.#waiting.keys()].map((each) => this.done(each))));
-    for (this.begin(key); this.#attempts.has(key); this.begin(key)) await this.#attempts.get(key);
+    while (this.#attempts.has(key) || this.#isDue(key)) {
+      const attempt = this.#attempts.get(key) ?? this.#carryOut(key).finally(() => this.#attempts.delete(key));
+      this.#attempts.set(key, attempt);
+      await attempt;
+    }
   }
 
   #isDue(key: string): boolean {

@@ -1,0 +1,41 @@
+// A task's side of the questions that fleet.ts asks.
+import { hostname } from 'node:os';
+import type { ListLog } from '../kafka/types.js';
+import type { PolledFeed } from '../poll/polled-feed.js';
+import type { PolledFeeds } from '../poll/polled-feeds.js';
+import { asSourceError } from '../runtime/errors.js';
+import type { PollResult } from '../types/events.js';
+import type { SourceStatus } from '../types/status.js';
+import { type PollRow, pollRowOf, type StatusAnswer } from './fleet.js';
+import { answer, type Question } from './questions.js';
+
+/** What a task's answers are made of. */
+export interface Respondent {
+  feeds: PolledFeeds;
+  status(): SourceStatus;
+  /** Polls the task's own feeds, or only the one with this key, and gives each feed's result at its index. */
+  pollOwn(key: string | undefined): Promise<{ feeds: readonly PolledFeed[]; results: PollResult[] }>;
+}
+
+async function pollRows(task: Respondent, key: string | undefined): Promise<PollRow[]> {
+  try {
+    const { feeds, results } = await task.pollOwn(key);
+    return feeds.map(({ feed }, index) => pollRowOf(feed.key, results[index] as PollResult));
+  } catch (cause) {
+    const error = asSourceError(cause, 'sink');
+    const feeds = task.feeds.owned().filter(({ feed }) => key === undefined || feed.key === key);
+    return feeds.map(({ feed }) => pollRowOf(feed.key, { url: feed.publicUrl, status: 'failed', emitted: 0, error }));
+  }
+}
+
+async function statusRows(task: Respondent, owner: string): Promise<StatusAnswer> {
+  const { name: _, feeds, ...status } = task.status();
+  return [{ id: `${hostname()}:${process.pid}:${owner.slice(0, 4)}`, ...status, feeds: feeds.length }, ...feeds];
+}
+
+/** Answers another process. A question of a later release gets no answer. */
+export async function answerQuestion(task: Respondent, log: ListLog, id: string, question: Question): Promise<void> {
+  if (!log.task) return;
+  if (question.kind === 'status') await answer(log, id, statusRows(task, log.task));
+  if (question.kind === 'poll') await answer(log, id, pollRows(task, question.key));
+}
