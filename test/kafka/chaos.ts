@@ -1,14 +1,20 @@
-// Three 'auto' processes under a seeded run of faults: briefly in the test suite, at length in the soak.
+// 'auto' processes under a seeded run of faults: briefly in the test suite, at length in the soak.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeCluster } from '../support/broker.js';
+import { audit } from './audit.js';
 import { createFleet, seeded } from './fleet.js';
+import { startHostLink } from './host-link.js';
 
 const SESSION_MS = 3000;
 const HOSTS = 3;
 /** Kafka's `broker.session.timeout.ms`, after which a silent broker's partitions get other leaders. */
 const BROKER_SESSION_MS = 9000;
-/** How many polls an item stays in its feed. */
-const WINDOW = 40;
+/** How many items a feed shows. In the shorter ones items roll off before a session has timed out. */
+const WINDOWS = [5, 10, 40];
+/** These feeds also grow while nobody polls them. */
+const CLOCKED = [1, 2];
+/** These are the feeds that take `maxRemembered`. */
+const FORGETFUL = [9, 10];
 const EAGER_COMPACTION = { 'segment.ms': 10_000, 'min.cleanable.dirty.ratio': 0.01 };
 
 /** The broker has to allow the short session, which fits more hand-overs into a run. */
@@ -27,89 +33,131 @@ async function inStep(brokers, count) {
   return sleep(500, false);
 }
 
-/** Which hosts were served each lost item, and what became of them. */
-function trailOf(lostIds, requests, hosts) {
-  const time = (at) => new Date(at).toISOString().slice(11, 23);
-  const involved = new Map();
-  const items = lostIds.map((id) => {
-    const [feed, n] = id.split('-').map(Number);
-    const served = requests[feed].slice(n - 1, n - 1 + WINDOW);
-    for (const { host, at } of served) involved.set(host, Math.min(at, involved.get(host) ?? at));
-    return `Lost ${id}, served from ${time(served[0].at)} to ${time(served.at(-1).at)} to host ${[...new Set(served.map(({ host }) => host))]}`;
-  });
-  const fates = [...involved].flatMap(([index, since]) => {
-    const { ended, events } = hosts[index];
-    const later = events.filter(({ at }) => at > since).slice(0, 40);
-    return [
-      `Host ${index}: ${ended.signal} at ${time(ended.at)}, with ${JSON.stringify(ended.status)}`,
-      ...later.map(({ at, event, data }) => `  ${time(at)} ${event} ${JSON.stringify(data)}`),
-    ];
-  });
-  return [...items, ...fates];
-}
-
-/**
- * `faults` lists 'kill', 'freeze', 'join', 'leave', 'restart broker', 'kill broker' and 'freeze broker' in order. The
- * last three strike one of `nodes`.
- */
+/** Inflicts `faults`, which are named as in `inflict`, and audits the run. Those of a broker strike one of `nodes`. */
 export async function runChaos(
   nodes,
   faults,
   seed,
-  { pollIntervalMs = 100, patienceMs = undefined, onFault = (_fault, _index, _items) => {} } = {},
+  {
+    pollIntervalMs = 100,
+    patienceMs = undefined,
+    maxRemembered = undefined,
+    onFault = (_fault, _index, _items) => {},
+  } = {},
 ) {
   const random = seeded(seed);
-  const windowMs = WINDOW * pollIntervalMs;
+  const oneOf = (list) => list[Math.floor(random() * list.length)];
   const brokers = nodes.flatMap((node) => node.brokers);
-  const fleet = await createFleet(brokers, {
-    window: WINDOW,
-    pollIntervalMs,
-    patienceMs,
-    kafka: { consumer: { 'session.timeout.ms': SESSION_MS }, offsetsTopic: { config: EAGER_COMPACTION } },
-  });
-  const running = [];
-  const join = () =>
-    running[running.push(fleet.launch({ http: { headers: { 'x-host': `${fleet.hosts.length}` } } })) - 1];
-  /** For each feed, who made each of its requests and when. The n-th request adds the n-th item. */
+  const fleet = await createFleet(brokers, { window: WINDOWS, pollIntervalMs, patienceMs });
+  const problems = [];
+
+  /** For each feed, who was served which items, and when. A record names the request in which it was found. */
   const requests = fleet.urls.map(() => []);
-  fleet.onRequest((feed, { headers }) => requests[feed].push({ host: Number(headers['x-host']), at: Date.now() }));
-  const pick = () => running[Math.floor(random() * running.length)];
-  const take = () => running.splice(running.indexOf(pick()), 1)[0];
-  const killed = new Set();
+  fleet.onRequest((feed, { headers }, response, shown) => {
+    response.setHeader('x-request', requests[feed].length);
+    requests[feed].push({ host: Number(headers['x-host']), at: Date.now(), ...shown });
+  });
+
+  const note = (host, fault) => host.events.push({ event: 'FAULT', data: fault, at: Date.now() });
+  const isAlive = ({ child, killed }) => !killed && child.exitCode === null && child.signalCode === null;
+  const staying = () => fleet.hosts.filter((host) => isAlive(host) && !host.leaving);
+  const isSound = (host) => !host.struck && host.of('started').length > 0;
+
+  async function join() {
+    const link = await startHostLink(brokers);
+    const host = fleet.launch({
+      erratic: true,
+      feeds: fleet.urls.map((url, feed) => (FORGETFUL.includes(feed) ? { url, maxRemembered } : url)),
+      http: { headers: { 'x-host': `${fleet.hosts.length}` }, promoteHeaders: ['x-request'] },
+      deadLetterTopic: `${fleet.name}.dead`,
+      // A stop may have to wait for the faults of other hosts to end.
+      stopTimeoutMs: 30_000,
+      kafka: {
+        brokers: link.brokers,
+        consumer: { 'session.timeout.ms': SESSION_MS },
+        offsetsTopic: { config: EAGER_COMPACTION },
+      },
+    });
+    Object.assign(host, { link }).exited.then(link.close);
+  }
+  async function refill() {
+    while (staying().length < HOSTS) await join();
+  }
+  function kill(host) {
+    if (!isAlive(host)) return;
+    note(host, `killed, with ${JSON.stringify(host.status)}`);
+    host.killed = true;
+    return host.end('SIGKILL');
+  }
+
+  /** Faults that are still going on while the next ones strike. */
+  const underWay = new Set();
+  /** Begins a fault of a sound host, once another is there to take its feeds. */
+  async function strike(fault) {
+    await fleet.until('two hosts are sound', () => refill().then(() => staying().filter(isSound).length >= 2));
+    const sound = staying().filter(isSound);
+    const busy = sound.filter((host) => host.share().length > 0);
+    const host = oneOf(busy.length > 0 ? busy : sound);
+    host.struck = true;
+    const going = fault(host)
+      .catch((error) => problems.push(error.message))
+      .finally(() => {
+        host.struck = false;
+        underWay.delete(going);
+      });
+    underWay.add(going);
+  }
+  /** The host goes on polling, mostly for long enough that its feeds move. */
+  async function cutOff(host) {
+    const how = oneOf(['cut', 'silence']);
+    note(host, `link ${how}`);
+    host.link[how]();
+    await sleep(SESSION_MS + random() * 4000);
+  }
+  function reconnect(host) {
+    note(host, 'link restored');
+    host.link.restore();
+  }
+
   const inflict = {
-    async kill() {
-      const host = take();
-      killed.add(host);
-      // What a killed host holds is lost once it has rolled off its feed, which no library can help. That goes for
-      // the feeds that it has given up too, until Kafka has their hand-over.
-      const holdsLittle = () => host.status.mostOfAFeed < WINDOW / 4 && host.status.handingOver === 0;
-      await fleet.until('the host holds nothing that has rolled off', holdsLittle);
-      await host.end('SIGKILL');
-      if (running.length < HOSTS) join();
-    },
-    async freeze() {
-      const { child } = pick();
-      child.kill('SIGSTOP');
-      await sleep(SESSION_MS + 500 + random() * 2500);
-      child.kill('SIGCONT');
-    },
+    /** Any host, also one that is starting, stopping, frozen or cut off. */
+    kill: () => kill(oneOf(fleet.hosts.filter(isAlive))),
+    'kill while cut off': () => strike((host) => cutOff(host).then(() => kill(host))),
+    'kill in hand-over': () =>
+      strike(async (host) => {
+        await cutOff(host);
+        const before = host.of('assignment').length;
+        reconnect(host);
+        // It hands over when it learns which feeds it has lost. If it has kept them all, it learns nothing.
+        const end = Date.now() + 2 * SESSION_MS;
+        await fleet.until('the host is back', () => host.of('assignment').length > before || Date.now() > end);
+        await sleep(random() * 200);
+        await kill(host);
+      }),
+    cut: () => strike((host) => cutOff(host).then(() => reconnect(host))),
+    freeze: () =>
+      strike(async (host) => {
+        note(host, 'frozen');
+        host.child.kill('SIGSTOP');
+        await sleep(SESSION_MS + 500 + random() * 2000);
+        note(host, 'woken');
+        host.child.kill('SIGCONT');
+      }),
     async join() {
-      const host = join();
-      if (running.length > HOSTS + 1) await inflict.leave();
-      if (running.includes(host)) await host.started();
+      if (staying().length > HOSTS) await inflict.leave();
+      await join();
     },
-    async leave() {
-      const host = take();
-      await host.started();
-      await fleet.until('the host can deliver', () => host.status.health !== 'down');
-      await host.end('SIGTERM');
-      if (running.length < HOSTS - 1) join();
-    },
+    leave: () =>
+      strike((host) => {
+        note(host, `stopping, with ${JSON.stringify(host.status)}`);
+        host.leaving = true;
+        return host.end('SIGTERM');
+      }),
     'restart broker': () => strikeBroker((node) => node.restart()),
     'kill broker': () =>
       strikeBroker(async (node) => {
         await node.kill();
-        await (nodes.length > 1 ? withoutBroker() : sleep(2 * windowMs));
+        await withoutBroker();
         await node.restart();
       }),
     'freeze broker': () =>
@@ -118,39 +166,75 @@ export async function runChaos(
         await withoutBroker().finally(() => node.signal('SIGCONT'));
       }),
   };
-  const strikeBroker = (fault) =>
-    afterStarts(async () => {
-      if (nodes.length === 1) return fault(nodes[0]);
-      // Two replicas of three out of step would be an outage, which no client can write through.
-      await fleet.until('every replica is in step', () => inStep(brokers, nodes.length));
-      return fault(nodes[Math.floor(random() * nodes.length)]);
-    });
+  async function strikeBroker(fault) {
+    // A host that finds no broker gives up its start or its stop, as it should.
+    const isSteady = (host) => !host.leaving && host.of('started').length > 0;
+    await fleet.until('no host starts or stops', () => fleet.hosts.filter(isAlive).every(isSteady));
+    // Two replicas of three out of step would be an outage, which no client can write through.
+    if (nodes.length > 1) await fleet.until('every replica is in step', () => inStep(brokers, nodes.length));
+    await fault(oneOf(nodes));
+  }
   /** Half the time the broker is back before it is missed. Otherwise every feed has to deliver without it. */
   async function withoutBroker() {
     const brief = nodes.length === 1 || random() < 0.5;
     await sleep(brief ? random() * BROKER_SESSION_MS : BROKER_SESSION_MS);
-    if (!brief) await fleet.flowing();
+    if (!brief) await recover();
   }
-  // A host that finds no broker when it starts gives up, as it should.
-  const afterStarts = (fault) => Promise.all(running.map((host) => host.started())).then(fault);
-
-  try {
-    while (running.length < HOSTS) join();
-    await fleet.until('all hosts have a share', () => running.every((host) => host.share().length > 0));
+  async function recover() {
+    await Promise.all(underWay);
+    await refill();
     await fleet.flowing();
-    for (const [index, fault] of faults.entries()) {
-      await sleep(random() * 500);
-      onFault(fault, index, fleet.published());
-      await inflict[fault]();
-      // One fault in three strikes while the fleet is still recovering from the last.
-      if (random() > 1 / 3) await fleet.flowing();
+  }
+
+  /** Ends the feeds' growth, waits until nothing is left to write, and stops the hosts. */
+  async function drain() {
+    await Promise.all(staying().map((host) => host.started()));
+    fleet.feeds.growing = false;
+    const before = requests.map(({ length }) => length);
+    await fleet.until('every feed is polled to its end', () =>
+      requests.every(({ length }, n) => length > before[n] + 2),
+    );
+    const holdNothing = () => staying().every(({ status }) => status.buffered + status.retrying === 0);
+    await fleet.until('every hand-over is dealt with and no host holds a record', async () => {
+      if (!holdNothing()) return false;
+      const last = new Map((await fleet.offsets()).map(({ key, value }) => [key, value]));
+      // A message with no span is one whose sender was killed before it had written it.
+      return (
+        holdNothing() && ![...last].some(([key, value]) => key?.startsWith('message/') && value?.includes('"span"'))
+      );
+    });
+    await Promise.all(staying().map((host) => host.end('SIGTERM')));
+  }
+
+  let clock;
+  try {
+    await refill();
+    await fleet.until('all hosts have a share', () => staying().every((host) => host.share().length > 0));
+    await fleet.flowing();
+    clock = setInterval(() => {
+      for (const feed of CLOCKED) fleet.feeds.lengths[feed]++;
+    }, pollIntervalMs);
+    try {
+      for (const [index, fault] of faults.entries()) {
+        await sleep(random() * 1000);
+        await refill();
+        onFault(fault, index, fleet.published());
+        await inflict[fault]();
+        // Most faults strike while the fleet is still recovering from the last.
+        if (random() < 1 / 10) await recover();
+      }
+      await recover();
+      clearInterval(clock);
+      await drain();
+    } catch (error) {
+      problems.push(`The run was cut short, so the losses below may be items that were still held. ${error.message}`);
     }
-    await afterStarts(() => fleet.flowing());
-    const tally = await fleet.tally();
-    const errors = fleet.hosts.flatMap((host) => host.of('error'));
-    const crashes = fleet.hosts.filter((host) => !killed.has(host) && host.child.exitCode !== 0).length;
-    return { ...tally, errors, crashes, trail: trailOf(tally.lostIds, requests, fleet.hosts) };
+    clearInterval(clock);
+    await fleet.close();
+    const result = await audit(brokers, fleet, requests);
+    return { ...result, problems: [...problems, ...result.problems] };
   } finally {
+    clearInterval(clock);
     await fleet.close();
   }
 }

@@ -60,10 +60,9 @@ test('hosts ride out a broker that is killed, and one stops while it is down', {
   expect(hosts.flatMap((host) => host.of('error'))).toEqual([]);
 });
 
-test("three 'auto' processes lose and repeat nothing through every kind of fault", { timeout: LONG }, async () => {
-  const faults = ['freeze', 'kill', 'join', 'leave', 'restart broker', 'freeze', 'kill'];
-  const result = await runChaos([broker], faults, 5);
-  expect(result).toMatchObject({ lost: 0, repeated: 0, errors: [], crashes: 0 });
-  expect(result.published).toBeGreaterThan(faults.length * 12);
-  expect(result.edits).toBeGreaterThan(0);
+test("three 'auto' processes account for every item through every kind of fault", { timeout: LONG }, async () => {
+  const faults = ['cut', 'join', 'freeze', 'leave', 'restart broker', 'kill in hand-over', 'kill'];
+  const { problems, fates } = await runChaos([broker], faults, 5);
+  expect(problems).toEqual([]);
+  expect(fates.written).toBeGreaterThan(faults.length * 12);
 });

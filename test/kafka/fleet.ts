@@ -20,17 +20,21 @@ export function seeded(seed) {
 
 /**
  * Every request adds an item to its feed, so a host is in a transaction most of the time. A feed shows its newest
- * `window` items and has no older pages: what rolls off exists only in the memory of the hosts that fetched it.
+ * `window` items and has no older pages: what rolls off exists only in the memory of the hosts that fetched it. The
+ * feeds take turns at a list of windows.
  * Each begins with `backlog` items; from about 75 on, its state is large enough to be written as edits.
  */
 async function growingFeeds(count, window, backlog) {
   const lengths = Array(count).fill(backlog);
-  const feeds = { growing: true, onRequest: (_feed, _request) => {} };
+  const windows = lengths.map((_, feed) => (Array.isArray(window) ? window[feed % window.length] : window));
+  const feeds = { growing: true, onRequest: (_feed, _request, _response, _shown) => {} };
   const server = createServer((request, response) => {
     const feed = Number.parseInt(request.url.slice(1), 10);
-    feeds.onRequest(feed, request);
     if (feeds.growing) lengths[feed]++;
-    const items = Array.from({ length: Math.min(window, lengths[feed]) }, (_, age) => `${feed}-${lengths[feed] - age}`)
+    const newest = lengths[feed];
+    const length = Math.min(windows[feed], newest);
+    feeds.onRequest(feed, request, response, { oldest: newest - length + 1, newest });
+    const items = Array.from({ length }, (_, age) => `${feed}-${newest - age}`)
       .map((id) => `<item><guid isPermaLink="false">${id}</guid><title>${id}</title></item>`)
       .join('');
     // A secret of the request comes back in the title, and so would reach every record.
@@ -40,11 +44,16 @@ async function growingFeeds(count, window, backlog) {
   await once(server, 'listening');
   return Object.assign(feeds, {
     lengths,
+    windows,
     urls: lengths.map((_, feed) => `http://127.0.0.1:${server.address().port}/${feed}`),
     published: () => lengths.flatMap((length, feed) => Array.from({ length }, (_, n) => `${feed}-${n + 1}`)),
     close: () => server.close().closeAllConnections(),
   });
 }
+
+/** How many of these records of an offsets topic are states that were written as edits. */
+export const editsIn = (records) =>
+  records.filter(({ key, value }) => key?.startsWith('state/') && /^2\/\d+\/[1-9]/.test(value)).length;
 
 export async function createFleet(
   brokers,
@@ -78,10 +87,12 @@ export async function createFleet(
       of,
       exited,
       deliveries: 0,
-      /** How it was told to end, and its last status before that. */
-      ended: undefined,
+      /** With `erratic`, when it read each document, by the document's newest id. */
+      read: new Map(),
+      /** The times at which its status showed that it held no record. */
+      emptyAt: [],
       /** Its last `status()`, in short. */
-      status: { health: 'down', feeds: 0, buffered: 0, mostOfAFeed: 0, handingOver: 0 },
+      status: { health: 'down', feeds: 0, buffered: 0, mostOfAFeed: 0, retrying: 0 },
       share: () => of('assignment').at(-1) ?? [],
       started: () => until('a host has started', () => of('started').length > 0),
       /** Calls a method of its source, and resolves with the message of any error. One call at a time. */
@@ -93,7 +104,6 @@ export async function createFleet(
       },
       /** Resolves with the exit code and the signal. */
       async end(signal) {
-        if (!host.ended) host.ended = { signal, at: Date.now(), status: { ...host.status } };
         child.kill(signal);
         await until('a host has exited', () => child.exitCode !== null || child.signalCode !== null);
         return exited;
@@ -101,7 +111,9 @@ export async function createFleet(
     };
     createInterface({ input: child.stdout }).on('line', (line) => {
       const { event, data, at } = JSON.parse(line);
+      if (event === 'status' && data.buffered + data.retrying === 0) host.emptyAt.push(at);
       if (event === 'status') return Object.assign(host.status, data);
+      if (event === 'read') return host.read.set(data, at);
       if (event !== 'delivered') return events.push({ event, data, at });
       deliveredAt.set(data, at);
       host.deliveries++;
@@ -110,12 +122,16 @@ export async function createFleet(
     return host;
   }
 
-  const idsIn = async (properties?) =>
-    (await readTopic(brokers, name, properties)).map(({ value }) => JSON.parse(value).id);
+  const idsIn = async () => (await readTopic(brokers, name)).map(({ value }) => JSON.parse(value).id);
+
+  /** The keys and values of the offsets topic that compaction has left. */
+  const offsets = () => readTopic(brokers, `${name}.offsets`);
 
   return {
     name,
+    offsets,
     urls: feeds.urls,
+    feeds,
     onRequest: (listener) => Object.assign(feeds, { onRequest: listener }),
     hosts,
     launch,
@@ -130,7 +146,7 @@ export async function createFleet(
     rolled(times) {
       const before = [...feeds.lengths];
       return until('the feeds have rolled', () =>
-        before.every((length, n) => feeds.lengths[n] >= length + times * window),
+        before.every((length, n) => feeds.lengths[n] >= length + times * feeds.windows[n]),
       );
     },
     /** Lets the running hosts catch up, stops them, and compares the topic with what the feeds published. */
@@ -142,15 +158,12 @@ export async function createFleet(
       const ids = await idsIn();
       const seen = new Set(ids);
       const lostIds = published.filter((id) => !seen.has(id));
-      const heads = (await readTopic(brokers, `${name}.offsets`)).filter(({ key }) => key?.startsWith('state/'));
       return {
-        /** The states that were written as edits, of those that compaction has left. */
-        edits: heads.filter(({ value }) => /^2\/\d+\/[1-9]/.test(value)).length,
+        edits: editsIn(await offsets()),
         published: published.length,
         lost: lostIds.length,
         lostIds,
         repeated: ids.length - seen.size,
-        aborted: (await idsIn({ 'isolation.level': 'read_uncommitted' })).length - ids.length,
       };
     },
     async close() {

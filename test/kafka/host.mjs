@@ -1,12 +1,21 @@
 // A service that embeds the built package. Its config is its argument; it prints one JSON line an event, and takes
 // one a call.
+import { writeFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { createRssSource } from 'kafka-rss-source';
+import { erraticTransform } from './erratic-transform.mjs';
 
-const say = (event, data) => console.log(JSON.stringify({ event, data, at: Date.now() }));
+// Unlike console.log this never buffers, so a SIGKILL loses no event that has happened.
+const say = (event, data) => writeFileSync(1, `${JSON.stringify({ event, data, at: Date.now() })}\n`);
 const logger = { warn: (message) => say('log', message), error: (message) => say('log', message) };
 
-const source = createRssSource({ ...JSON.parse(process.argv[2]), logger });
+const { erratic, ...config } = JSON.parse(process.argv[2]);
+if (erratic) config.transform = erraticTransform(config.http.headers['x-host'], (item) => say('failed', item));
+const source = createRssSource({ ...config, logger });
+if (erratic) source.on('document', ({ body }) => say('read', /<guid.*?>(.*?)</.exec(Buffer.from(body))?.[1]));
+source.on('gap', ({ url }) => say('gap', url));
+source.on('skipped', ({ item }) => say('skipped', item.id));
+source.on('stopped', (error) => say('stopped', error?.message));
 source.on('poll', ({ url, emitted }) => emitted > 0 && say('delivered', url));
 source.on('assignment', ({ feeds }) => say('assignment', feeds));
 source.on('deliveryError', ({ message }) => say('deliveryError', message));
@@ -14,8 +23,8 @@ source.on('error', ({ code, message }) => say('error', { code, message }));
 setInterval(() => {
   const { health, buffer, feeds } = source.status();
   const mostOfAFeed = Math.max(0, ...feeds.map(({ buffered }) => buffered));
-  const handingOver = feeds.reduce((rest, { buffered }) => rest - buffered, buffer.records);
-  say('status', { health, feeds: feeds.length, buffered: buffer.records, mostOfAFeed, handingOver });
+  const retrying = feeds.reduce((sum, feed) => sum + feed.retrying, 0);
+  say('status', { health, feeds: feeds.length, buffered: buffer.records, mostOfAFeed, retrying });
 }, 100).unref();
 // No process.exit: the process has to end by itself.
 process.on('SIGTERM', () => source.stop());
