@@ -61,7 +61,7 @@ test('hosts ride out a broker that is killed, and one stops while it is down', {
 });
 
 test("three 'auto' processes account for every item through every kind of fault", { timeout: LONG }, async () => {
-  const faults = ['cut', 'join', 'freeze', 'leave', 'restart broker', 'kill in hand-over', 'kill'];
+  const faults = ['kill in hand-over', 'kill', 'join', 'freeze', 'leave', 'cut', 'restart broker'];
   const { problems, fates } = await runChaos([broker], faults, 5);
   expect(problems).toEqual([]);
   expect(fates.written).toBeGreaterThan(faults.length * 12);
