@@ -31,7 +31,7 @@ export default defineConfig({
             'test/connect/{config,identity,import,values}.test.ts',
             'test/consumer/{config,decode,offsets,replay}.test.ts',
             'test/docs/links.test.ts',
-            'test/fetch/{body,connections,lookup,manners,options,redirects,reply-head,vectors}.test.ts',
+            'test/fetch/{body,connections,manners,options,redirects,reply-head,vectors}.test.ts',
             'test/ops/{alerts,archive,calendar,sla}.test.ts',
             'test/scripts/import-rules.test.ts',
             'test/stores/{conformance,copy,file}.test.ts',

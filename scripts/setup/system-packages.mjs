@@ -39,6 +39,8 @@ export const TEST_SERVERS = [
   program('openssl', 'openssl'),
   program('gnutls-bin', 'gnutls-serv'),
   program('nginx-light', 'nginx', 'nginx'),
+  program('dnsmasq-base', 'dnsmasq'),
+  program('iproute2', 'ip'),
   program('apache2', 'apache2', 'apache2', 'apache-htcacheclean'),
   program('apache2-utils', 'htdigest'),
   program('squid', 'squid', 'squid'),
