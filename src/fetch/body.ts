@@ -3,7 +3,8 @@ import { createBrotliDecompress, createGunzip, createInflate, createInflateRaw }
 import { RssSourceError } from '../runtime/errors.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
 import type { Deadline } from './deadline.js';
-import { headerOf, type ReplyHeaders } from './headers.js';
+import { ACCEPT_ENCODING, headerOf, type ReplyHeaders } from './headers.js';
+import { createUnzstd, ZSTD_WINDOW_BYTES, ZstdFrames } from './zstd.js';
 
 const JOIN_AT_ONCE_BYTES = 1024 * 1024;
 const BLOCK_BYTES = 64 * 1024;
@@ -33,6 +34,8 @@ export interface BodyLimits {
 
 /** Where a whole body goes. */
 export interface BodyOutcome {
+  /** Comes before `done` if the body's packing stops short of its end. */
+  cutShort(error: unknown): void;
   done(body: Buffer): void;
   fail(error: unknown): void;
 }
@@ -117,6 +120,7 @@ class Collector implements BodySink {
 
 function decoderFor(coding: string, first: Buffer): Transform {
   if (coding === 'br') return createBrotliDecompress(ZLIB);
+  if (coding === 'zstd' && createUnzstd) return createUnzstd(ZLIB);
   // Servers mix up gzip and deflate, leave off deflate's wrapper, and name gzip twice or for a body that is not packed.
   if (first[0] === 0x1f) return createGunzip(ZLIB);
   if (coding === 'gzip' && first[0] !== 0x78) return new PassThrough();
@@ -132,6 +136,7 @@ function brotliWindow(first: Buffer): number {
 /** Undoes one coding on zlib's threads, no faster than the next sink takes the result. */
 class Unpacker implements BodySink {
   #decoder: Transform | undefined;
+  #frames: ZstdFrames | undefined;
   #packedBytes = 0;
   #inputEnded = false;
   #outputEnded = false;
@@ -154,7 +159,8 @@ class Unpacker implements BodySink {
     if (this.#packedBytes > maxBytes * 1.01 + 1024) return void this.outcome.fail(tooLarge(maxBytes));
     if (chunk.length === 0 || deadline.over || this.#outputEnded) return undefined;
     this.#decoder ??= this.#open(chunk);
-    if (this.#decoder.write(chunk)) return undefined;
+    for (const part of this.#frames?.split(chunk) ?? [chunk]) this.#decoder.write(part, () => this.#finish());
+    if (!this.#decoder.writableNeedDrain) return undefined;
     this.#drained ??= new Promise((resolve) => {
       this.#resumeInput = resolve;
     });
@@ -163,10 +169,13 @@ class Unpacker implements BodySink {
 
   end(): void {
     this.#inputEnded = true;
-    const decoder = this.#decoder;
-    // `end` would uncork a decoder that has no room for its window yet.
-    if (!decoder?.writableCorked) decoder?.end();
-    if (!decoder || this.#outputEnded) this.next.end();
+    if (!this.#decoder || this.#outputEnded) this.next.end();
+    else this.#finish();
+  }
+
+  /** The decoder is ended only once it has unpacked all, since it drops its last output if the input is cut short. */
+  #finish(): void {
+    if (this.#inputEnded && this.#decoder?.writableLength === 0) this.#decoder.end();
   }
 
   #open(first: Buffer): Transform {
@@ -183,16 +192,24 @@ class Unpacker implements BodySink {
       decoder.pause();
       void pause.then(() => decoder.resume());
     });
-    decoder.on('end', () => {
+    const broken = (cause: Error) =>
+      new RssSourceError('network', `the ${coding} body is damaged or cut short: ${cause.message}`, { cause });
+    const endOutput = () => {
       this.#outputEnded = true;
+      if (this.#frames?.midFrame) this.outcome.cutShort(broken(new Error('unexpected end of file')));
       if (this.#inputEnded) next.end();
       else resumeInput();
-    });
-    decoder.on('error', (cause) => {
-      const message = `the ${coding} body is damaged or cut short: ${cause.message}`;
-      this.outcome.fail(new RssSourceError('network', message, { cause }));
+    };
+    decoder.on('end', endOutput);
+    decoder.on('error', (cause: NodeJS.ErrnoException) => {
+      if (cause.code !== 'Z_BUF_ERROR') return this.outcome.fail(broken(cause));
+      this.outcome.cutShort(broken(cause));
+      for (let rest = decoder.read(); rest; rest = decoder.read()) void next.write(rest);
+      endOutput();
     });
     if (coding === 'br') this.#reserveWindow(decoder, brotliWindow(first));
+    if (coding === 'zstd') this.#frames = new ZstdFrames();
+    if (coding === 'zstd' && this.stacked) this.#reserveWindow(decoder, ZSTD_WINDOW_BYTES);
     return decoder;
   }
 
@@ -201,7 +218,7 @@ class Unpacker implements BodySink {
     const room = bytes > USUAL_WINDOW_BYTES || this.stacked ? this.limits.reserve(bytes) : undefined;
     if (!room) return;
     decoder.cork();
-    void room.then(() => (this.#inputEnded ? decoder.end() : decoder.uncork()));
+    void room.then(() => decoder.uncork());
   }
 }
 
@@ -216,9 +233,9 @@ export function bodySink(headers: ReplyHeaders, limits: BodyLimits, outcome: Bod
   const statedBytes = (codings.length === 0 && Number(headers['content-length'])) || 0;
   if (statedBytes > limits.maxBytes) throw tooLarge(limits.maxBytes);
   if (codings.length > MAX_CODINGS) throw new RssSourceError('http', `the body is packed ${codings.length} times over`);
-  const foreign = codings.find((coding) => coding === 'zstd' || coding === 'compress');
+  const foreign = codings.find((coding) => !ACCEPT_ENCODING.includes(coding));
   if (foreign) {
-    const advice = 'if http.headers sets Accept-Encoding, list only gzip, deflate and br';
+    const advice = `if http.headers sets Accept-Encoding, list only ${ACCEPT_ENCODING}`;
     throw new RssSourceError('network', `the body is packed with ${foreign}, which cannot be unpacked; ${advice}`);
   }
   return codings.reduce<BodySink>(

@@ -15,18 +15,46 @@ export function cacheKeyOf(options: object): string {
   return cacheKey;
 }
 
-/** A map that keeps only the entries most recently set, so that state for each host or setting stays bounded. */
-export class LruMap<V> extends Map<string, V> {
-  readonly #limit: number;
+/** How often the entries that have expired are cleared out, at most. */
+const SWEEP_MS = 10_000;
 
-  constructor(limit: number) {
-    super();
-    this.#limit = limit;
+/**
+ * A bounded map whose entries expire. When it is full it takes no new key. Feeds are polled in turn, so dropping the
+ * least recently used entry would always drop the one that is needed next.
+ */
+export class ExpiringMap<V> {
+  readonly #entries = new Map<string, { value: V; size: number; expiresAt: number }>();
+  #size = 0;
+  #sweptAt = performance.now();
+
+  constructor(private readonly maxSize: number) {}
+
+  get(key: string): V | undefined {
+    const entry = this.#entries.get(key);
+    return entry && entry.expiresAt > performance.now() ? entry.value : undefined;
   }
 
-  override set(key: string, value: V): this {
+  /** Returns the value, whether or not there was room for it. */
+  set(key: string, value: V, lifeMs = 3_600_000, size = 1): V {
+    const now = performance.now();
+    if (now - this.#sweptAt > SWEEP_MS) {
+      this.#sweptAt = now;
+      for (const [old, { expiresAt }] of this.#entries) if (expiresAt <= now) this.delete(old);
+    }
     this.delete(key);
-    if (this.size >= this.#limit) this.delete(this.keys().next().value as string);
-    return super.set(key, value);
+    if (this.#size + size > this.maxSize) return value;
+    this.#entries.set(key, { value, size, expiresAt: now + lifeMs });
+    this.#size += size;
+    return value;
+  }
+
+  delete(key: string): void {
+    this.#size -= this.#entries.get(key)?.size ?? 0;
+    this.#entries.delete(key);
+  }
+
+  clear(): void {
+    this.#entries.clear();
+    this.#size = 0;
   }
 }

@@ -23,6 +23,8 @@ export class FetchContext implements BodyLimits {
   readonly maxBytes: number;
   /** The feed's own URL. */
   readonly feedUrl: URL;
+  /** Set while the document's bytes arrive. `endEarly` says whether it settles the fetch with those that have come. */
+  incomingBody: { endEarly(error: unknown): boolean } | undefined;
   /** Values of `Authorization` and `Proxy-Authorization`. They are taken apart only on demand, which spares a 304. */
   readonly #logins: { header: string; forProxy: boolean }[] = [];
   readonly #sent: Secret[] = [];
@@ -34,6 +36,8 @@ export class FetchContext implements BodyLimits {
     readonly feed: FetchFeed,
     readonly deadline: Deadline,
     readonly reserve: BodyLimits['reserve'],
+    /** How long a connection that it opens may stay idle. */
+    readonly keepMs: number,
   ) {
     this.maxBytes = feed.http.maxBytes ?? DEFAULT_MAX_BYTES;
     this.feedUrl = new URL(feed.url);

@@ -1,4 +1,4 @@
-import { parseCookie } from 'undici';
+import { parseSetCookie } from 'undici/lib/web/cookies/parse.js';
 import { isHeaderValue } from '../config/http.js';
 import type { ReplyHeaders } from './headers.js';
 
@@ -14,7 +14,7 @@ export class Cookies {
     const jar = this.#byOrigin.get(origin) ?? new Map<string, string>();
     this.#byOrigin.set(origin, jar);
     for (const line of [headers['set-cookie'] ?? []].flat()) {
-      const cookie = isHeaderValue(line) ? parseCookie(line) : null;
+      const cookie = isHeaderValue(line) ? parseSetCookie(line) : null;
       if (!cookie?.name) continue;
       const { name, value, maxAge, expires } = cookie;
       if (maxAge === undefined ? Number(expires) <= now : maxAge <= 0) jar.delete(name);

@@ -1,7 +1,6 @@
-import type { Dispatcher } from 'undici';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
 import { type BodyOutcome, type BodySink, bodySink, type Pause } from './body.js';
-import type { Connection } from './connection.js';
+import type { Connection, Pausable, ResponseHandler } from './connection.js';
 import type { FetchContext } from './context.js';
 import type { ReplyHeaders } from './headers.js';
 import { repairNextHead } from './reply-head.js';
@@ -20,11 +19,28 @@ export interface HttpResponse {
 /** The connection failed before any response came. */
 export class NoResponse extends Error {}
 
-class Exchange implements Dispatcher.DispatchHandler, BodyOutcome {
+const CLOSING_TAG = /<\/(?:[\w.-]+:)?(?:rss|feed|rdf|html)\s*>\s*(?:<!--(?:(?!-->).)*-->\s*)*$/is;
+
+/** Whether a body shows by its own end that it is a whole feed or page. */
+function isWhole(body: Buffer): boolean {
+  // Without its zero bytes, a tag in UTF-16 reads as in any other encoding.
+  const tail = body.subarray(-4096).toString('latin1').replaceAll('\0', '');
+  if (!tail.trimEnd().endsWith('}')) return CLOSING_TAG.test(tail);
+  try {
+    JSON.parse(new TextDecoder().decode(body));
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+class Exchange implements ResponseHandler, BodyOutcome {
   #response: HttpResponse | undefined;
   #sink: BodySink | undefined;
   #received = 0;
   #ended = false;
+  /** The error to give unless the body is whole all the same. */
+  #cutShort: unknown;
   #discardTimer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -38,25 +54,27 @@ class Exchange implements Dispatcher.DispatchHandler, BodyOutcome {
   /** undici tells its two handler interfaces apart by this method. */
   onRequestStart(): void {}
 
-  onResponseStart(controller: Dispatcher.DispatchController, status: number, headers: ReplyHeaders): void {
+  onResponseStart(controller: Pausable, status: number, headers: ReplyHeaders): void {
     if (status < 200) return;
     this.#response = { status, headers, body: undefined };
     if (this.wantsBody(status)) {
       this.#sink = bodySink(headers, this.context, this);
+      this.context.incomingBody = this;
       this.#pauseFor(this.#sink.ready, controller);
     } else if (status !== 304) {
       this.#discardTimer = setTimeout(() => this.connection.socket.destroy(), MAX_DISCARD_MS);
     }
   }
 
-  onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
+  onResponseData(controller: Pausable, chunk: Buffer): void {
+    if (this.#ended) return;
     this.#received += chunk.length;
     this.context.deadline.received(chunk.length);
     if (this.#sink) this.#pauseFor(this.#sink.write(chunk), controller);
     else if (this.#received > MAX_DISCARD_BYTES) this.connection.socket.destroy();
   }
 
-  #pauseFor(pause: Pause, controller: Dispatcher.DispatchController): void {
+  #pauseFor(pause: Pause, controller: Pausable): void {
     // Paused after the last byte, undici would take the server's closing of an idle connection for a body cut short.
     if (!pause || this.#received === Number(this.#response?.headers['content-length'])) return;
     controller.pause();
@@ -64,13 +82,12 @@ class Exchange implements Dispatcher.DispatchHandler, BodyOutcome {
   }
 
   onResponseEnd(): void {
-    this.#ended = true;
     clearTimeout(this.#discardTimer);
     const response = this.#response as HttpResponse;
     const reset = this.connection.socket.errored;
     // Where only the connection's end marks the body's, undici takes a reset for that end.
     if (reset && !response.headers['content-length']) this.onResponseError(undefined, reset);
-    else if (this.#sink) this.#sink.end();
+    else if (this.#sink) this.#endBody();
     else this.resolve(response);
   }
 
@@ -80,14 +97,33 @@ class Exchange implements Dispatcher.DispatchHandler, BodyOutcome {
     if (cause instanceof RssSourceError) this.reject(cause);
     else if (!this.#response) this.reject(new NoResponse(messageOf(cause), { cause }));
     else if (this.#sink)
-      this.reject(new RssSourceError('network', `the body was cut short: ${cause.message}`, { cause }));
+      this.endEarly(new RssSourceError('network', `the body was cut short: ${cause.message}`, { cause }));
     // The status says it all. undici also lands here for a 304 that states the document's length, as it may.
     else this.resolve(this.#response);
   }
 
+  endEarly(error: unknown): boolean {
+    if (this.#ended) return false;
+    this.cutShort(error);
+    this.connection.socket.destroy();
+    this.#endBody();
+    return true;
+  }
+
+  #endBody(): void {
+    if (this.#ended) return;
+    this.#ended = true;
+    this.#sink?.end();
+  }
+
+  cutShort(error: unknown): void {
+    this.#cutShort ??= error;
+  }
+
   done(body: Buffer): void {
     const { status, headers } = this.#response as HttpResponse;
-    this.resolve({ status, headers, body });
+    if (this.#cutShort && !isWhole(body)) this.fail(this.#cutShort);
+    else this.resolve({ status, headers, body });
   }
 
   fail(error: unknown): void {
@@ -122,7 +158,7 @@ export function exchange(
   return new Promise((resolve, reject) => {
     // Without a fixed server name, undici drops the connection whenever `Host` changes.
     const request = { method: methodOf(sent), path, headers: sent.headers, body: sent.body, servername: 'fixed' };
-    repairNextHead(connection.socket);
+    if (!connection.http2) repairNextHead(connection.socket);
     const wantsBody = sent.anyStatus ? isFinal : sent.body === undefined ? isDocument : () => false;
     connection.client.dispatch(request, new Exchange(connection, context, wantsBody, resolve, reject));
   });

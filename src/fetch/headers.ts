@@ -2,14 +2,17 @@ import type { HttpOptions } from '../config/http.js';
 import { isHeaderValue } from '../config/http.js';
 import type { Secrets } from '../config/secrets.js';
 import type { Validators } from './types.js';
+import { createUnzstd } from './zstd.js';
 
 export const USER_AGENT = 'kafka-rss-source/0.2';
+
+export const ACCEPT_ENCODING = `gzip, deflate, br${createUnzstd ? ', zstd' : ''}`;
 
 const DEFAULTS = {
   'user-agent': USER_AGENT,
   accept:
     'application/rss+xml, application/atom+xml, application/feed+json, application/xml;q=0.9, text/xml;q=0.9, */*;q=0.8',
-  'accept-encoding': 'gzip, deflate, br',
+  'accept-encoding': ACCEPT_ENCODING,
 };
 export const ACCEPT_PAGES = { accept: 'text/html, application/xhtml+xml, */*;q=0.8' };
 const DEFAULT_LIST = Object.entries(DEFAULTS).flat();

@@ -1,7 +1,7 @@
 import { DEFAULT_TIMEOUT_MS } from '../config/http.js';
 import { RssSourceError } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
-import { IdleConnections } from './connection.js';
+import { BRIEF_KEEP_MS, IdleConnections, keepMsFor } from './connection.js';
 import { FetchContext, type FetcherResources } from './context.js';
 import { Deadline } from './deadline.js';
 import { publicFailure } from './failure.js';
@@ -12,8 +12,6 @@ import { fetchDocument } from './redirects.js';
 import { post } from './request.js';
 import { TlsClient } from './tls.js';
 import type { Fetcher, FetchRequest } from './types.js';
-
-const MAX_IDLE_CONNECTIONS = 512;
 
 export interface FetcherOptions {
   log: Log;
@@ -26,7 +24,7 @@ export interface FetcherOptions {
 const stopped = () => new RssSourceError('stopped', 'The source has stopped');
 
 export function createFetcher(options: FetcherOptions): Fetcher {
-  const { log, env = process.env, network = systemNetwork, maxIdleConnections = MAX_IDLE_CONNECTIONS } = options;
+  const { log, env = process.env, network = systemNetwork, maxIdleConnections } = options;
   const idle = new IdleConnections(maxIdleConnections);
   const resources: FetcherResources = { log, network, idle, tls: new TlsClient(), proxies: createProxyChooser(env) };
   let closed = false;
@@ -48,14 +46,17 @@ export function createFetcher(options: FetcherOptions): Fetcher {
         reject(reason);
       };
       const fail = (error: unknown) => deadline.over || cancel(publicFailure(context, error, verb));
-      const timeOut = () =>
-        fail(new RssSourceError('timeout', `no whole document came within http.timeoutMs (${timeoutMs} ms)`));
+      const timeOut = () => {
+        const error = new RssSourceError('timeout', `no whole document came within http.timeoutMs (${timeoutMs} ms)`);
+        if (!context.incomingBody?.endEarly(error)) fail(error);
+      };
       const deadline = new Deadline(timeoutMs, timeOut, onSilence);
       const reserve = (bytes: number) => {
         const room = reservation?.grow(bytes);
         return room && deadline.suspendFor(room).catch(cancel);
       };
-      const context = new FetchContext(resources, feed, deadline, reserve);
+      const keepMs = request.page ? BRIEF_KEEP_MS : keepMsFor(feed.settings.timing);
+      const context = new FetchContext(resources, feed, deadline, reserve, keepMs);
 
       const fetch = { fetcher: resources, signal, reusesSignal, cancel };
       beginFetch(fetch);

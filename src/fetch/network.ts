@@ -6,7 +6,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import ipaddr from 'ipaddr.js';
 import { RssSourceError } from '../runtime/errors.js';
 import type { Deadline } from './deadline.js';
-import { createLookup, dnsAnswers, type Lookup } from './lookup.js';
+import { createLookups, type Lookups } from './lookup.js';
+import { watchResolverConfig } from './resolver-config.js';
 
 const GLOBAL_UNICAST = ipaddr.IPv6.parseCIDR('2000::/3');
 const NAT64 = ipaddr.IPv6.parseCIDR('64:ff9b::/96');
@@ -30,17 +31,18 @@ export const portOf = (url: URL) => Number(url.port) || (url.protocol === 'https
 
 /** Node's own 250 ms gives up on an address of a distant host before it can answer. */
 const ADDRESS_ATTEMPT_MS = 2000;
+/** Probes keep an idle connection open through NAT, and find one that was dropped before a poll waits on it. */
+const PROBE_AFTER_MS = 30_000;
 /** A network that leaves DNS to its proxy may never answer. */
 const LOOKUP_WAIT_MS = 3000;
 
 /** How names are resolved and addresses classified. */
-export interface Network {
-  lookup: Lookup;
+export interface Network extends Lookups {
   isPublic(address: string): boolean;
 }
 
 export const systemNetwork: Network = {
-  lookup: createLookup((host) => lookup(host, { all: true }), dnsAnswers),
+  ...createLookups(watchResolverConfig('/etc'), (host) => lookup(host, { all: true })),
   isPublic: isPublicAddress,
 };
 
@@ -55,22 +57,41 @@ export function blocked(host: string, why: PublicOnly): RssSourceError {
   return new RssSourceError('blocked', `${host} is not a public address, and ${reason}`);
 }
 
-async function addressesOf(network: Network, host: string, wanted: () => boolean): Promise<LookupAddress[]> {
+async function addressesOf(network: Network, host: string): Promise<LookupAddress[]> {
   const family = isIP(host);
-  return family ? [{ address: host, family }] : network.lookup(host, wanted);
+  return family ? [{ address: host, family }] : network.lookup(host);
 }
 
 /** The addresses of a host that a request may go to. */
-export async function resolve(
+async function resolve(network: Network, host: string, publicOnly: PublicOnly): Promise<LookupAddress[]> {
+  const all = await addressesOf(network, host);
+  const allowed = publicOnly ? all.filter(({ address }) => network.isPublic(address)) : all;
+  if (allowed.length === 0) throw blocked(host, publicOnly);
+  return allowed;
+}
+
+/** Opens a connection to a host's allowed addresses. If they fail, the host may have moved, so it is looked up again. */
+export async function reach<T>(
   network: Network,
   host: string,
   publicOnly: PublicOnly,
   deadline: Deadline,
-): Promise<LookupAddress[]> {
-  const all = await addressesOf(network, host, () => !deadline.over);
-  const allowed = publicOnly ? all.filter(({ address }) => network.isPublic(address)) : all;
-  if (allowed.length === 0) throw blocked(host, publicOnly);
-  return allowed;
+  open: (addresses: LookupAddress[]) => Promise<T>,
+): Promise<T> {
+  const tried = await resolve(network, host, publicOnly);
+  let connected = false;
+  // An address that never answers fails only by the deadline.
+  deadline.own({ destroy: () => connected || network.forget?.(host) });
+  const opened = await open(tried).catch(async (error) => {
+    deadline.check();
+    network.forget?.(host);
+    const current = await resolve(network, host, publicOnly);
+    const untried = current.filter(({ address }) => !tried.some((old) => old.address === address));
+    if (untried.length === 0) throw error;
+    return open(untried);
+  });
+  connected = true;
+  return opened;
 }
 
 /**
@@ -79,10 +100,7 @@ export async function resolve(
  */
 async function arePublic(network: Network, host: string): Promise<boolean[]> {
   if (/(?:^|\.)localhost\.?$/.test(host)) return [false];
-  const end = performance.now() + LOOKUP_WAIT_MS;
-  const known = addressesOf(network, host, () => performance.now() < end).then((all) =>
-    all.map(({ address }) => network.isPublic(address)),
-  );
+  const known = addressesOf(network, host).then((all) => all.map(({ address }) => network.isPublic(address)));
   return Promise.race([known.catch(() => [true]), sleep(LOOKUP_WAIT_MS, [true], { ref: false })]);
 }
 
@@ -101,6 +119,8 @@ export async function connectTo(host: string, port: number, to: LookupAddress[],
     port,
     lookup: checked,
     noDelay: true,
+    keepAlive: true,
+    keepAliveInitialDelay: PROBE_AFTER_MS,
     autoSelectFamily: true,
     autoSelectFamilyAttemptTimeout: ADDRESS_ATTEMPT_MS,
   });

@@ -1,3 +1,4 @@
+import type { TLSSocket } from 'node:tls';
 import type { HttpAuth } from '../config/http.js';
 import { Credentials } from './auth/index.js';
 import type { LoginRequest } from './auth/types.js';
@@ -7,7 +8,7 @@ import { exchange, type HttpRequest, type HttpResponse, methodOf, NoResponse } f
 import { proxyRefusal } from './failure.js';
 import { headerOf, requestHeaders } from './headers.js';
 import { blocked, hostOf, resolvesToPrivate } from './network.js';
-import { openConnection, type Route, routeTo } from './route.js';
+import { openConnection, type Route, routeTo, switchToHttp2 } from './route.js';
 import { traceReply, traceRequest } from './trace.js';
 
 /** The last response for one URL. */
@@ -32,6 +33,12 @@ function logIn(
 function withLogin(headers: string[], name: string, login: Credentials | undefined): string[] {
   const value = login?.take(name === 'proxy-authorization');
   return value ? [...headers, name, value] : headers;
+}
+
+/** Whether a server that gave no response sent an HTTP/2 SETTINGS frame, or agreed on no protocol for its TLS. */
+function mayNeedHttp2({ socket }: Connection, { cause }: NoResponse): boolean {
+  const { data } = cause as { data?: string };
+  return (data?.startsWith('\0\0') && data[3] === '\x04') || (socket as TLSSocket).alpnProtocol === false;
 }
 
 /** Asks for one URL, answering the challenges of proxy and server on one connection for as long as it lasts. */
@@ -71,6 +78,8 @@ export async function request(
       if (!(error instanceof NoResponse)) throw error;
       // A server may close a kept connection just as it is used again.
       if (connection.used) continue;
+      connection = mayNeedHttp2(connection, error) ? await switchToHttp2(context, route, connection) : undefined;
+      if (connection) continue;
       throw error.cause;
     }
     traceReply(context, url, response.status, response.headers);
@@ -78,6 +87,11 @@ export async function request(
     if (response.status === 408 && connection.used) {
       connection.socket.destroy();
       continue;
+    }
+    if (route.tls && (response.status === 505 || response.status === 426)) {
+      const refused: Connection = connection;
+      connection = (await switchToHttp2(context, route, refused)) ?? refused;
+      if (connection !== refused) continue;
     }
     connection.used = true;
     if (timersAreFake()) connection.socket.destroy();

@@ -11,7 +11,7 @@ import {
 } from 'node:tls';
 import { anonymousTls, isFeedOrigin, parsePin, sha256, type TlsOptions } from '../config/http.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
-import { cacheKeyOf, LruMap } from './cache.js';
+import { cacheKeyOf, ExpiringMap } from './cache.js';
 import type { Deadline } from './deadline.js';
 import { hostOf } from './network.js';
 
@@ -67,15 +67,19 @@ function handshakeFailure(error: unknown, socket: TLSSocket, host: string): unkn
   return new RssSourceError('tls', message, { cause: error });
 }
 
+const MAX_CONTEXTS = 256;
+const MAX_SESSION_BYTES = 64 * 1024 * 1024;
+/** OpenSSL's default. A server that has forgotten a session just makes a full handshake. */
+const SESSION_MS = 2 * 3_600_000;
+
 /** Starts TLS on open sockets. Equal options share one context, and sessions are resumed. */
 export class TlsClient {
-  readonly #contexts = new LruMap<SecureContext>(256);
-  readonly #sessions = new LruMap<Buffer>(1024);
+  readonly #contexts = new ExpiringMap<SecureContext>(MAX_CONTEXTS);
+  readonly #sessions = new ExpiringMap<Buffer>(MAX_SESSION_BYTES);
 
-  async secure(plain: Socket, url: URL, options: TlsOptions, deadline: Deadline): Promise<TLSSocket> {
+  async secure(plain: Socket, url: URL, options: TlsOptions, deadline: Deadline, http2 = false): Promise<TLSSocket> {
     const cacheKey = cacheKeyOf(options);
-    const secureContext = this.#contexts.get(cacheKey) ?? contextOf(options);
-    this.#contexts.set(cacheKey, secureContext);
+    const secureContext = this.#contexts.get(cacheKey) ?? this.#contexts.set(cacheKey, contextOf(options));
     const host = hostOf(url);
     const sessionKey = `${url.host} ${cacheKey}`;
     const trustsAny = options.rejectUnauthorized === false || (options.pin !== undefined && !options.ca);
@@ -86,7 +90,7 @@ export class TlsClient {
       secureContext,
       session: this.#sessions.get(sessionKey),
       rejectUnauthorized: !trustsAny,
-      ALPNProtocols: ['http/1.1'],
+      ALPNProtocols: http2 ? ['h2', 'http/1.1'] : ['http/1.1'],
     });
     // A resumed session shows no certificate to hold against a pin.
     if (!options.pin) this.#keepSessions(socket, sessionKey);
@@ -101,6 +105,6 @@ export class TlsClient {
   }
 
   #keepSessions(socket: TLSSocket, key: string): void {
-    socket.on('session', (session) => this.#sessions.set(key, session));
+    socket.on('session', (session) => this.#sessions.set(key, session, SESSION_MS, session.length));
   }
 }

@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
+import type { Timing } from '../config/feed.js';
 import type { HttpOptions } from '../config/http.js';
 import type { SentSecrets } from '../config/mask.js';
 import type { Secrets } from '../config/secrets.js';
@@ -15,6 +16,8 @@ export interface FetchFeed {
   /** Whether `publicUrl` was configured, so that any part of the real URL may be secret. */
   readonly disguised: boolean;
   readonly secrets: Secrets;
+  /** Its timing decides how long a connection is kept. */
+  readonly settings: { readonly timing: Timing };
 }
 
 export interface Validators {

@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { brotliCompressSync, deflateRawSync, deflateSync, gzipSync } from 'node:zlib';
+import zlib, { brotliCompressSync, constants, deflateRawSync, deflateSync, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { ZstdFrames } from '../../src/fetch/zstd.js';
 import { feedOf, serve } from '../support/feeds.js';
 import { fetcherWith, listen } from './harness.js';
 
@@ -47,9 +48,41 @@ test.each(MISLABELLED)('a body that is wrongly called %s is read, within maxByte
 });
 
 test('a coding that cannot be unpacked is named', async () => {
-  const server = await serve({ '/feed': packed('zstd', Buffer.from('28b52ffd', 'hex')) });
+  const server = await serve({ '/feed': packed('compress', Buffer.from('1f9d90', 'hex')) });
   const error = await fetcherWith().failure(server.url());
-  expect(error).toMatchObject({ code: 'network', message: expect.stringContaining('packed with zstd') });
+  expect(error).toMatchObject({ code: 'network', message: expect.stringContaining('packed with compress') });
+});
+
+const ZSTD_FRAMES = [
+  ['28b52ffd2003190000616263', 'abc'],
+  ['502a4d1802000000ffff', ''],
+  ['28b52ffd0000100000646523000066', 'deffff'],
+  ['28b52ffd64f4006500002866656564200100ec508b168797835b', 'feed '.repeat(100)],
+].map(([hex, text]) => ({ wire: Buffer.from(hex, 'hex'), text }));
+const ZSTD = Buffer.concat(ZSTD_FRAMES.map(({ wire }) => wire));
+
+test('the ends of zstd frames are found however the bytes are split', () => {
+  const ends = ZSTD_FRAMES.map((_, n) => Buffer.concat(ZSTD_FRAMES.slice(0, n + 1).map(({ wire }) => wire)).length);
+  for (let step = 1; step <= ZSTD.length; step++) {
+    const frames = new ZstdFrames();
+    const cuts = [0];
+    for (let at = 0; at < ZSTD.length; at += step) {
+      for (const part of frames.split(ZSTD.subarray(at, at + step))) cuts.push(cuts.at(-1) + part.length);
+      expect(frames.midFrame).toBe(!ends.includes(cuts.at(-1)));
+    }
+    expect(cuts).toEqual(expect.arrayContaining(ends));
+  }
+});
+
+test('zstd is read, in all its frames, where Node can unpack it, and is named where it cannot', async () => {
+  const server = await serve({ '/whole': packed('zstd', ZSTD), '/cut': packed('zstd', ZSTD.subarray(0, -6)) });
+  const { text } = fetcherWith();
+  const outcomes = ['/whole', '/cut'].map((path) => text(server.url(path)).catch(({ message }) => message));
+  expect(await Promise.all(outcomes)).toEqual(
+    zlib.createZstdDecompress
+      ? [ZSTD_FRAMES.map(({ text }) => text).join(''), expect.stringContaining('cut short')]
+      : Array(2).fill(expect.stringContaining('packed with zstd')),
+  );
 });
 
 test.each([PACKERS[0], PLAIN])('a large %s body comes whole', async (coding, pack) => {
@@ -82,11 +115,11 @@ test.each([
   await closed;
 });
 
-test.each(PACKERS)('%s that is cut short anywhere is an error (%#)', async (coding, pack) => {
+test.each(PACKERS)('%s that is cut short within the document is an error (%#)', async (coding, pack) => {
   const server = await serve();
   const { failure } = fetcherWith();
   const wire = pack(DOCUMENT);
-  for (const length of [1, 10, wire.length >> 1, wire.length - 4, wire.length - 1]) {
+  for (const length of [1, 10, wire.length >> 1, wire.length - 25]) {
     server.routes['/feed'] = packed(coding, wire.subarray(0, length));
     expect(await failure(server.url())).toMatchObject({
       code: 'network',
@@ -116,6 +149,53 @@ test.each([
 ])('a connection that ends in the body is an error: %j', async (reply) => {
   const error = await fetcherWith().failure((await raw(reply)).url());
   expect(error).toMatchObject({ code: 'network', message: expect.stringContaining('cut short') });
+});
+
+const chunk = (bytes) => Buffer.concat([Buffer.from(`${bytes.length.toString(16)}\r\n`), bytes]);
+const CHUNKED = 'transfer-encoding: chunked\r\n';
+const unfinishedGzip = (bytes) => gzipSync(bytes, { finishFlush: constants.Z_SYNC_FLUSH });
+const unfinishedBrotli = (bytes) => brotliCompressSync(bytes, { finishFlush: constants.BROTLI_OPERATION_FLUSH });
+
+test.each([
+  ['no last chunk', CHUNKED, chunk, 'end'],
+  ['no last chunk, on a closing connection', `connection: close\r\n${CHUNKED}`, chunk, 'end'],
+  ['a malformed last chunk', CHUNKED, (bytes) => Buffer.concat([chunk(bytes), Buffer.from('\r\nno\r\n')]), 'write'],
+  ['a reset in place of the last chunk', CHUNKED, chunk, 'reset'],
+  ['a reset and no stated length', '', (bytes) => bytes, 'reset'],
+  ['too great a length', 'content-length: 99999\r\n', (bytes) => bytes, 'end'],
+  ['too great a length, and no end', 'content-length: 99999\r\n', (bytes) => bytes, 'write', 'timeout'],
+  ['whole gzip and no last chunk', `content-encoding: gzip\r\n${CHUNKED}`, (bytes) => chunk(gzipSync(bytes)), 'end'],
+  ['unfinished gzip', 'content-encoding: gzip\r\n', unfinishedGzip, 'end'],
+  ['unfinished brotli', `content-encoding: br\r\n${CHUNKED}`, (bytes) => chunk(unfinishedBrotli(bytes)), 'end'],
+])('a reply with %s gives its document only if that is whole', async (_name, head, frame, send, code = 'network') => {
+  const { get } = fetcherWith();
+  const outcome = async (bytes) => {
+    const reply = Buffer.concat([Buffer.from(`HTTP/1.1 200 OK\r\n${head}\r\n`), frame(bytes)]);
+    let sender;
+    const server = await listen((socket) => {
+      sender = socket.once('data', () => (send === 'end' ? socket.end(reply) : socket.write(reply)));
+    });
+    // Room is asked for once the bytes have been read.
+    const grow = () => void (send === 'reset' && sender.resetAndDestroy());
+    return get(server.url(), { timeoutMs: code === 'timeout' ? 1500 : 30_000 }, { reservation: { grow } }).then(
+      ({ body }) => body.equals(bytes),
+      (error) => error.code,
+    );
+  };
+  const whole = [
+    DOCUMENT,
+    Buffer.from('<a:feed><a:entry/></a:feed >\n<!-- cached -->\n'),
+    Buffer.from('\ufeff<rdf:RDF><item/></rdf:RDF>', 'utf16le'),
+    Buffer.from('{"items":[{"id":"a"}]}'),
+  ];
+  const cut = [
+    '<rss><channel><item></item>',
+    '<rss><channel></channel></rss',
+    '<rss><![CDATA[</rss> and',
+    '{"items":[{"id":"a"}',
+  ];
+  const outcomes = await Promise.all([...whole, ...cut.map((text) => Buffer.from(text))].map(outcome));
+  expect(outcomes).toEqual([...whole.map(() => true), ...cut.map(() => code)]);
 });
 
 test('a body of no stated length ends with the connection, unless that is reset', async () => {

@@ -1,9 +1,11 @@
 import { getEventListeners } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setTimeout as sleep, setImmediate as tick } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { LruMap } from '../../src/fetch/cache.js';
+import { DEFAULT_SETTINGS, resolveFeed } from '../../src/config/feed.js';
+import { ExpiringMap } from '../../src/fetch/cache.js';
 import { freePort } from '../support/broker.js';
+import { run } from '../support/commands.js';
 import { serve } from '../support/feeds.js';
 import { fetcherWith, listen, loopbackNetwork, redirect } from './harness.js';
 
@@ -26,18 +28,71 @@ test('feeds share connections, whatever their headers and limits', async () => {
   await untilOpen(server, 0);
 });
 
-test('idle connections are bounded over all hosts, oldest out first', async () => {
+test('past the bound on idle connections, feeds that take turns still reuse as many as it allows', async () => {
   const server = await answering();
   const hosts = Array.from({ length: 20 }, (_, index) => `host${index}.test`);
   const network = loopbackNetwork(Object.fromEntries(hosts.map((host) => [host, '127.0.0.1'])));
   const { get } = fetcherWith({ network, maxIdleConnections: 3 });
-  for (const host of [...hosts, ...hosts.slice(-3)]) await get(`http://${host}:${server.port}/`);
-  expect(server.accepted()).toBe(20);
+  for (const host of [...hosts, ...hosts, ...hosts]) await get(`http://${host}:${server.port}/`);
+  expect(server.accepted()).toBe(20 + 17 + 17);
   await untilOpen(server, 3);
+  for (const socket of server.open) socket.end();
+  await untilOpen(server, 0);
+  for (const host of [hosts[9], hosts[9]]) await get(`http://${host}:${server.port}/`);
+  expect(server.accepted()).toBe(20 + 17 + 17 + 1);
 });
 
-test('a bounded map drops what was set longest ago', () => {
-  expect([...new LruMap(2).set('a', 1).set('b', 2).set('a', 3).set('c', 4).keys()]).toEqual(['a', 'c']);
+test.each([
+  [{ kind: 'interval', ms: 60_000 }, 120_000],
+  [{ kind: 'interval', ms: 3_600_000 }, 30_000],
+  [{ kind: 'adaptive', minMs: 60_000, maxMs: 3_600_000 }, 600_000],
+  [{ kind: 'cron', cron: '*/5 * * * *', timezone: 'UTC' }, 600_000],
+])('the connection of a feed on %j is kept for %i ms', async (timing, keepMs) => {
+  const server = await answering();
+  const feed = resolveFeed(server.url(), { ...DEFAULT_SETTINGS, timing });
+  const { get } = fetcherWith();
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  onTestFinished(() => vi.useRealTimers());
+  for (const [idleMs, connections] of [
+    [0, 1],
+    [keepMs - 1, 1],
+    [keepMs, 2],
+  ]) {
+    await tick();
+    vi.advanceTimersByTime(idleMs);
+    await get(feed.url, {}, { feed });
+    expect(server.accepted()).toBe(connections);
+  }
+});
+
+test('a full map keeps what it has until that expires', () => {
+  const clock = vi.spyOn(performance, 'now').mockReturnValue(0);
+  onTestFinished(() => clock.mockRestore());
+  const map = new ExpiringMap(10);
+  const held = () => [...'abc'].map((key) => map.get(key));
+  for (const [key, value] of Object.entries({ a: 1, b: 2, c: 3 })) map.set(key, value, value * 60_000, 5);
+  map.set('b', 4, 120_000, 5);
+  expect(held()).toEqual([1, 4, undefined]);
+  clock.mockReturnValue(60_000);
+  map.set('c', 5, 60_000, 5);
+  expect(held()).toEqual([undefined, 4, 5]);
+});
+
+test("fetching leaves the host's global dispatcher alone, and loads no proxy or login that it does not use", async () => {
+  const server = await serve({
+    '/feed': { status: 302, headers: { location: '/real', 'set-cookie': 'a=b' } },
+    '/real': 'ok',
+  });
+  const script = `import { createRequire } from 'node:module';
+    import { createRssSource } from './dist/index.js';
+    import { createMemoryOffsetStore } from './dist/testing/index.js';
+    const source = createRssSource({ feeds: ['${server.url()}'], sink: { async write() {} }, offsetStore: createMemoryOffsetStore() });
+    await source.on('feedError', () => {}).pollOnce();
+    await source.stop();
+    const loaded = Object.keys(createRequire(import.meta.url).cache);
+    console.log(JSON.stringify(loaded.filter((path) => /(undici.lib.global|socks|js-md4)\\b/.test(path))));`;
+  const { stdout } = await run(process.execPath, ['--input-type=module', '-e', script]);
+  expect([stdout.trim(), server.requests.length]).toEqual(['[]', 2]);
 });
 
 test('a kept connection that the server drops is replaced, but a new one is not', async () => {

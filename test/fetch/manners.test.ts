@@ -1,3 +1,4 @@
+import zlib from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { httpSchema } from '../../src/config/http-schema.js';
 import { MAX_RETRY_AFTER_MS, maxAgeMs, retryAfterMs } from '../../src/fetch/headers.js';
@@ -8,6 +9,8 @@ import { fetcherWith, listen, redirect } from './harness.js';
 const validators = { etag: 'W/"v1-é"', lastModified: 'Friday, 08-Mar-19 19:59:11 GMT' };
 const validatorHeaders = { etag: validators.etag, 'last-modified': validators.lastModified };
 
+const ACCEPTED = zlib.createZstdDecompress ? 'gzip, deflate, br, zstd' : 'gzip, deflate, br';
+
 test('a request names the library and what it can unpack; custom headers replace those', async () => {
   const server = await serve({ '/feed': 'ok' });
   const { get } = fetcherWith();
@@ -17,7 +20,7 @@ test('a request names the library and what it can unpack; custom headers replace
   const version = manifest.version.split('.').slice(0, 2).join('.');
   expect(plain).toMatchObject({
     url: '/feed?a=1',
-    headers: { 'user-agent': `${manifest.name}/${version}`, 'accept-encoding': 'gzip, deflate, br' },
+    headers: { 'user-agent': `${manifest.name}/${version}`, 'accept-encoding': ACCEPTED },
   });
   expect(custom.headers).toMatchObject({
     'user-agent': 'mine',
@@ -254,11 +257,7 @@ test('the debug log has every request and reply', async () => {
   await get(server.url(), { headers: { 'X-Mine': 'x' } });
   const real = server.url('/real?paged=2&X-Signed=***');
   expect(lines.map((line) => line.split(' | '))).toEqual([
-    expect.arrayContaining([
-      `${server.url()} > GET ${server.url()}`,
-      'accept-encoding: gzip, deflate, br',
-      'X-Mine: ***',
-    ]),
+    expect.arrayContaining([`${server.url()} > GET ${server.url()}`, `accept-encoding: ${ACCEPTED}`, 'X-Mine: ***']),
     expect.arrayContaining([`${server.url()} < 302`, `location: ${real}`]),
     expect.arrayContaining([`${server.url()} > GET ${real}`]),
     expect.arrayContaining([`${server.url()} < 200`, 'etag: "v1"', 'set-cookie: ***']),

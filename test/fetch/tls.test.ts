@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { join } from 'node:path';
+import pLimit from 'p-limit';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { isFeedOrigin } from '../../src/config/http.js';
 import { httpSchema } from '../../src/config/http-schema.js';
@@ -209,6 +210,15 @@ test('feeds with equal options share a connection', async () => {
   const first = await seen(fetcher, nginx.url('tls', '/feed?a'), { ca }, 'x-connection');
   expect(await seen(fetcher, nginx.url('tls', '/feed?b'), { ca }, 'x-connection')).toBe(first);
   expect(await seen(fetcher, nginx.url('tls', '/feed?c'), { ca, ...client }, 'x-connection')).not.toBe(first);
+});
+
+test('every host keeps its session while more than a thousand take turns', async () => {
+  const hosts = Array.from({ length: 1100 }, (_, n) => `host${n}.test`);
+  const network = loopbackNetwork(Object.fromEntries(hosts.map((host) => [host, '127.0.0.1'])));
+  const fetcher = fetcherWith({ network, maxIdleConnections: 0 });
+  const resumed = (host) => seen(fetcher, nginx.url('tls', '/feed', host), { rejectUnauthorized: false }, 'x-resumed');
+  await pLimit(16).map(hosts, resumed);
+  expect(await Promise.all([...hosts.slice(0, 5), ...hosts.slice(-5)].map(resumed))).toEqual(Array(10).fill('r'));
 });
 
 test('a new connection resumes the session, but not one made under laxer options', async () => {

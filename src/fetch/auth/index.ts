@@ -3,9 +3,6 @@ import { basicToken, type HttpAuth, isHeaderValue } from '../../config/http.js';
 import { RssSourceError } from '../../runtime/errors.js';
 import { cacheKeyOf } from '../cache.js';
 import type { FetchContext } from '../context.js';
-import { digestLogin } from './digest.js';
-import { negotiateLogin } from './negotiate.js';
-import { ntlmLogin } from './ntlm.js';
 import type { HeaderValue, Login, LoginRequest } from './types.js';
 
 async function ask(auth: AuthFunction, { method, url, deadline }: LoginRequest, challenge?: string): Promise<string> {
@@ -31,7 +28,7 @@ function* fixedLogin(credentials: string): Login {
   yield credentials;
 }
 
-function loginFor(auth: HttpAuth, request: LoginRequest): Login {
+async function loginFor(auth: HttpAuth, request: LoginRequest): Promise<Login> {
   if (typeof auth === 'function') return customLogin(auth, request);
   switch (auth.type) {
     case 'basic':
@@ -39,11 +36,11 @@ function loginFor(auth: HttpAuth, request: LoginRequest): Login {
     case 'bearer':
       return fixedLogin(`Bearer ${auth.token}`);
     case 'digest':
-      return digestLogin(auth, request);
+      return (await import('./digest.js')).digestLogin(auth, request);
     case 'ntlm':
-      return ntlmLogin(auth, request);
+      return (await import('./ntlm.js')).ntlmLogin(auth, request);
     case 'negotiate':
-      return negotiateLogin(auth, request);
+      return (await import('./negotiate.js')).negotiateLogin(auth, request);
   }
 }
 
@@ -71,7 +68,7 @@ export class Credentials {
   ): Promise<Credentials> {
     const fixed = typeof auth === 'object' && (auth.type === 'basic' || auth.type === 'bearer');
     const credentials = new Credentials(
-      loginFor(auth, { ...request, deadline: context.deadline }),
+      await loginFor(auth, { ...request, deadline: context.deadline }),
       fixed ? undefined : context,
     );
     await credentials.answer('');

@@ -10,7 +10,7 @@ import {
 } from '../../config/http.js';
 import { proxySecrets, type Secret } from '../../config/secrets.js';
 import { RssSourceError } from '../../runtime/errors.js';
-import { cacheKeyOf, LruMap } from '../cache.js';
+import { cacheKeyOf, ExpiringMap } from '../cache.js';
 import { hostOf, portOf } from '../network.js';
 import { DEFAULT_TLS } from '../tls.js';
 
@@ -94,16 +94,12 @@ function fromEnvironment(env: Environment, name: string): () => ProxyOptions | u
 export function createProxyChooser(env: Environment): ProxyChooser {
   const forHttp = fromEnvironment(env, 'HTTP_PROXY');
   const forHttps = fromEnvironment(env, 'HTTPS_PROXY');
-  const known = new LruMap<ProxyServer>(256);
+  const known = new ExpiringMap<ProxyServer>(256);
   return (url, option) => {
     const chosen = option ?? (url.protocol === 'https:' ? forHttps() : forHttp());
     if (!chosen) return undefined;
     const key = typeof chosen === 'string' ? chosen : cacheKeyOf(chosen);
-    let proxy = known.get(key);
-    if (!proxy) {
-      proxy = readProxy(typeof chosen === 'string' ? { url: chosen } : chosen);
-      known.set(key, proxy);
-    }
+    const proxy = known.get(key) ?? known.set(key, readProxy(typeof chosen === 'string' ? { url: chosen } : chosen));
     return proxy.isBypassedBy(url) ? undefined : proxy;
   };
 }

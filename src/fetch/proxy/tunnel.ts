@@ -1,5 +1,4 @@
 import { isIPv6, type Socket } from 'node:net';
-import { SocksClient } from 'socks';
 import { DEFAULT_TIMEOUT_MS } from '../../config/http.js';
 import { messageOf, RssSourceError } from '../../runtime/errors.js';
 import { Credentials } from '../auth/index.js';
@@ -7,30 +6,26 @@ import { clientOn } from '../connection.js';
 import type { FetchContext } from '../context.js';
 import { proxyRefusal, REFUSALS, statusLine } from '../failure.js';
 import { headerOf, type ReplyHeaders, USER_AGENT } from '../headers.js';
-import { connectTo, hostOf, resolve } from '../network.js';
+import { connectTo, hostOf, reach } from '../network.js';
 import { repairNextHead } from '../reply-head.js';
 import { traceReply, traceRequest } from '../trace.js';
 import type { ProxyServer } from './choose.js';
 
 /** Connects to the proxy itself. It is the host's own choice, so it may be on a private network. */
 export async function connectToProxy(context: FetchContext, proxy: ProxyServer): Promise<Socket> {
+  const { resources, deadline } = context;
   const host = hostOf(proxy.url);
   let socket: Socket;
   try {
-    socket = await connectTo(
-      host,
-      proxy.port,
-      await resolve(context.resources.network, host, undefined, context.deadline),
-      context.deadline,
+    socket = await reach(resources.network, host, undefined, deadline, (to) =>
+      connectTo(host, proxy.port, to, deadline),
     );
   } catch (cause) {
     throw new RssSourceError('network', `the proxy ${proxy.url.host} cannot be reached: ${messageOf(cause)}`, {
       cause,
     });
   }
-  return proxy.url.protocol === 'https:'
-    ? context.resources.tls.secure(socket, proxy.url, proxy.tls, context.deadline)
-    : socket;
+  return proxy.url.protocol === 'https:' ? resources.tls.secure(socket, proxy.url, proxy.tls, deadline) : socket;
 }
 
 export async function socksTunnel(
@@ -40,6 +35,7 @@ export async function socksTunnel(
   port: number,
 ): Promise<Socket> {
   const login = typeof proxy.auth === 'object' && proxy.auth.type === 'basic' ? proxy.auth : undefined;
+  const { SocksClient } = (await import('socks')).default;
   const socket = await connectToProxy(context, proxy);
   try {
     await SocksClient.createConnection({
@@ -104,9 +100,15 @@ async function sendConnect(
   context.deadline.check();
   traceRequest(context, target, headers);
   // Unless told otherwise, undici asks for the connection to be closed after a CONNECT.
-  const request = { origin: proxy.url.origin, path: target, headers, reset: false };
+  const request = { method: 'CONNECT', path: target, headers, reset: false };
   repairNextHead(socket);
-  const reply = await clientOn(socket, proxy.url.origin).connect(request);
+  const reply = await new Promise<{ statusCode: number; headers: ReplyHeaders }>((resolve, reject) => {
+    clientOn(socket, proxy.url.origin).dispatch(request, {
+      onRequestStart() {},
+      onRequestUpgrade: (_, statusCode, headers) => resolve({ statusCode, headers }),
+      onResponseError: (_, error) => reject(error),
+    });
+  });
   traceReply(context, proxy.url, reply.statusCode, reply.headers);
   return reply;
 }
