@@ -69,6 +69,13 @@ export const peers = {
     });
   },
 
+  'undici as it comes': (urls) => peers['hand-made with feedsmith'](urls),
+
+  async 'tuned undici'(urls) {
+    (await import('./tuned-undici.mjs')).tuneUndici();
+    return peers['undici as it comes'](urls);
+  },
+
   // Its own timers would poll all feeds at once, so its per-feed poller is driven directly, 32 at a time.
   async 'rss-feed-emitter'(urls) {
     const require = createRequire(import.meta.url);

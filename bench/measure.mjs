@@ -7,9 +7,13 @@ import { corpusFeeds } from './corpus.mjs';
 
 const [name, json] = process.argv.slice(2);
 // `news` and `quiet` are rounds in which each feed has one new item, or answers 304: [to warm up, to measure].
-const { origin, contender, feeds, items, news = [0, 0], quiet = [0, 0], config } = JSON.parse(json);
+// Feeds take turns over `origins`, where `#` stands for the feed's number.
+const { origin, origins = [origin], contender, feeds, items, news = [0, 0], quiet = [0, 0], config } = JSON.parse(json);
 const added = news[0] + news[1];
-const urls = Array.from({ length: feeds }, (_, n) => `${origin}/${items}/${added}/${n}`);
+const urls = Array.from(
+  { length: feeds },
+  (_, n) => `${origins[n % origins.length].replace('#', n)}/${items}/${added}/${n}`,
+);
 const create = () => (peers[contender] ?? ours)(urls, config);
 const residentMiB = () => process.resourceUsage().maxRSS / 1024;
 

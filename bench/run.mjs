@@ -7,6 +7,7 @@ import { promisify } from 'node:util';
 import { peers } from './contenders.mjs';
 import { corpusFeeds } from './corpus.mjs';
 import { kafkaCases } from './kafka.mjs';
+import { webCases } from './web.mjs';
 
 const beside = (name) => fileURLToPath(new URL(name, import.meta.url));
 const FLEET = { feeds: 100_000, items: 10 };
@@ -64,6 +65,8 @@ function reportDelay(name, median, phase) {
 }
 
 const cases = {
+  ...webCases({ medians, report }),
+
   async peers() {
     const workload = { feeds: 1000, items: 50 };
     const results = await contest({ ...workload, news: [4, 4], quiet: [10, 30] });
