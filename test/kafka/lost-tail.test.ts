@@ -3,11 +3,12 @@ import { execFileSync } from 'node:child_process';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Cluster } from '../../src/kafka/client/cluster.js';
 import { TransactionalProducer } from '../../src/kafka/client/producer.js';
+import { ControlLog } from '../../src/kafka/state/control-log.js';
 import { startBroker, uniqueName } from '../support/broker.js';
 import { liveRecords, openCluster, openLink, PATIENTLY } from './links.js';
 import { rollingState } from './rolling-state.js';
 
-test('no edit lands on a chain that has lost its tail', { timeout: 180_000 }, async () => {
+test('nothing builds on a lost tail, though the log has grown past it', { timeout: 180_000 }, async () => {
   const broker = await startBroker();
   onTestFinished(() => broker.stop());
   const inBroker = (command) => execFileSync('sh', ['-ec', command], { cwd: broker.directory });
@@ -22,14 +23,23 @@ test('no edit lands on a chain that has lost its tail', { timeout: 180_000 }, as
   inBroker('cp -a --sparse=always data earlier');
   broker.signal('SIGCONT');
   for (const n of [1, 2]) await link.save({ [unnoticed]: rollingState(n), [noticed]: rollingState(n) });
+  const cluster = await openCluster(broker.brokers);
+  const write = (partition, ...keys) =>
+    cluster.producer.write(keys.map((key) => ({ topic: `${name}.offsets`, partition, key, value: Buffer.from(key) })));
+  const control = new ControlLog({ cluster, context: cluster.context }, name);
+  onTestFinished(() => control.close());
+  const listed = async () => [...(await control.refresh()).list.keys()];
+  await write(0, 'list/lost');
+  expect(await listed()).toEqual(['lost']);
   await broker.kill();
   inBroker('rm -r data; mv earlier data');
   await broker.restart();
 
+  await write(0, 'list/first', 'list/second');
+  expect(await listed()).toEqual(['first', 'second']);
+
   // The broker has no trace of the producer in this partition, so it refuses nothing, and the log is longer than before.
-  const { producer } = await openCluster(broker.brokers);
-  const filler = { topic: `${name}.offsets`, partition: 1, key: 'filler', value: Buffer.from('filler') };
-  await producer.write(Array(20).fill(filler));
+  await write(1, ...Array(20).fill('filler'));
   await link.save({ [unnoticed]: rollingState(3) });
   // Here it misses the producer's sequence numbers, and may refuse a commit.
   await vi.waitFor(() => link.save({ [noticed]: rollingState(3) }), PATIENTLY);

@@ -15,6 +15,8 @@ import { Producer } from './producer.js';
 export interface Span {
   low: number;
   high: number;
+  /** Of its leader. */
+  epoch?: number;
 }
 
 /** The offset after a partition's last record, and its leader's epoch where the cluster has those. */
@@ -166,7 +168,7 @@ export class Cluster {
   async spans(topic: string, partitions: readonly number[], signal?: AbortSignal): Promise<Map<number, Span>> {
     const lows = await this.starts(topic, partitions, signal);
     const ends = await this.ends(topic, partitions, 'read_uncommitted', signal);
-    return new Map(partitions.map((at) => [at, { low: lows.get(at) ?? 0, high: ends.get(at)?.offset ?? 0 }]));
+    return new Map([...ends].map(([at, { offset, epoch }]) => [at, { low: lows.get(at) ?? 0, high: offset, epoch }]));
   }
 
   /** The offset of each partition's first record. */

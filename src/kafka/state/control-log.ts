@@ -27,6 +27,8 @@ const STALE_MS = 10 * MINUTE;
 /** What the control partition says, up to `position`. */
 class Contents {
   position = 0;
+  /** Of the leader that it was read from. */
+  epoch?: number;
   marker?: Marker;
   /** By transactional id. */
   readonly claims = new Map<string, Claim>();
@@ -107,10 +109,12 @@ export class ControlLog {
   refresh(signal?: AbortSignal, afresh = false): Promise<Contents> {
     return this.#inTurn(async () => {
       const spans = await this.#connection.cluster.spans(this.#topic, [CONTROL_PARTITION], signal);
-      const { low, high } = spans.get(CONTROL_PARTITION) as Span;
+      const { low, high, epoch } = spans.get(CONTROL_PARTITION) as Span;
       const before = this.contents;
-      const contents =
-        afresh || high < before.position || Date.now() - this.#readAt > STALE_MS ? new Contents() : before;
+      // A new leader may have lost records that were read, and put others at their offsets.
+      const mayBeCut = high < before.position || epoch !== before.epoch;
+      const contents = afresh || mayBeCut || Date.now() - this.#readAt > STALE_MS ? new Contents() : before;
+      contents.epoch = epoch;
       const cursor = { partition: CONTROL_PARTITION, from: Math.max(low, contents.position), to: high };
       const changed = new Set<string>();
       try {
