@@ -79,12 +79,13 @@ const halfInHex = (half: number) => half.toString(16).padStart(ID_BITS / 8, '0')
 const hexOf = (item: number) => halfInHex((item / 2 ** 24) | 0) + halfInHex(item & 0xffffff);
 
 /** A failed item that is neither in the feed nor in memory, in the shape that a report needs. Its id is its `rss.item`. */
-export function remnantOf({ item, version }: FailedItem, feed: Feed): Change {
+export function lostItemReport({ item, version }: FailedItem, feed: Feed, message: string): Change {
   const id = digest(feed.key, hexOf(item));
   const digests = { ...bareEntry(item, version), label: 0, anonymous: false, updatedOnly: false };
   const from = { url: feed.publicUrl, ...(feed.id === undefined ? {} : { id: feed.id }) };
   const origin: Origin = { mode: 'id', digests, stableId: id, item, shared: false, ownKey: false };
-  return { kind: 'new', itemId: id, key: id, fingerprint: id, origin, value: { feed: from, title: '', id, link: '' } };
+  const value = { feed: from, title: '', id, link: '' };
+  return { kind: 'new', itemId: id, key: id, fingerprint: id, origin, value, skip: { reason: 'transform', message } };
 }
 
 /** The change that takes an item's entry from `before` to what it is now. */

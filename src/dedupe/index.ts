@@ -7,10 +7,12 @@
 //   What is sent?         4, 6, 7 plan (with edits, entry-writer, change and link-keys)
 //   Trust a 304?          9       validators
 //
-// What is stored is in state, memory and entry. When a commit does not go as planned, unwritten and late correct it.
-export { type Change, remnantOf } from './change.js';
-export { planLate } from './late.js';
+// What is stored is in state, memory and entry. What becomes of a change is entered by settle, and changes
+// that were found against another state come in through merge.
+export { type Change, lostItemReport } from './change.js';
 export { presentItems } from './memory.js';
+export { mergeChanges } from './merge.js';
+export { nextAfter, type Outcome, settle } from './settle.js';
 export {
   decodeFailed,
   encodeFailed,
@@ -24,5 +26,4 @@ export {
   summaryOf,
   withFields,
 } from './state.js';
-export { withSkipped, withUnsent } from './unwritten.js';
 export { validatorsFor } from './validators.js';

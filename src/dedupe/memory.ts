@@ -43,10 +43,13 @@ export interface Retention {
   now: number;
   retentionMs: number;
   most: number;
+  /** No item is forgotten that left at this time or later. */
+  keepSince: number;
 }
 
-export function retentionOf(settings: FeedSettings, longest: number, now: number): Retention {
-  return { now, retentionMs: settings.retentionMs, most: settings.maxRemembered ?? Math.max(2000, 5 * longest) };
+export function retentionOf(settings: FeedSettings, longest: number, now: number, keepSince: number): Retention {
+  const most = settings.maxRemembered ?? Math.max(2000, 5 * longest);
+  return { now, retentionMs: settings.retentionMs, most, keepSince };
 }
 
 type SavedMemory = Pick<FeedState, 'left' | 'leftCount' | 'present' | 'scheme'>;
@@ -125,7 +128,9 @@ export class Memory {
     // The first to leave stand first.
     for (; retention && count > 0; count--) {
       const first = viewOfBase64(left.slice(0, charactersOf(LONG_ENTRY_BYTES)));
-      if (count <= retention.most && retention.now - leftAtOf(first, 0) < retention.retentionMs) break;
+      const leftAt = leftAtOf(first, 0);
+      if (leftAt >= retention.keepSince) break;
+      if (count <= retention.most && retention.now - leftAt < retention.retentionMs) break;
       left = left.slice(charactersOf(sizeAt(first, 0)));
       if (count % 256 === 0) yield;
     }

@@ -31,6 +31,11 @@ export interface PlanOptions {
   unfinished: boolean;
   /** Whether foreign entries outlast this document. */
   keepsForeign: boolean;
+  /**
+   * When the oldest change was found that is not yet written, here or in another process. Items that have left the
+   * feed since are remembered, so that such a change is known if it comes back through a merge.
+   */
+  unwrittenSince: number;
 }
 
 export interface Plan {
@@ -260,7 +265,9 @@ export function* planFor(state: FeedState, identified: Identified, options: Plan
   const { present, leaving, moved } = yield* arrange(identified, writer, options);
   // By its present length, a feed that flips between a long copy and a short one would forget the long one each time.
   const longest = Math.max(state.longest ?? 0, present.length);
-  const retention = unfinished ? undefined : retentionOf(settings, longest, now);
+  // This document's own changes from older pages count as leaving a moment after now.
+  const keepSince = Math.min(options.unwrittenSince, now + 1);
+  const retention = unfinished ? undefined : retentionOf(settings, longest, now, keepSince);
   // Items that only trade places keep their stored order.
   const entries = yield* memory.save(moved ? present : memory.present, leaving, retention);
 

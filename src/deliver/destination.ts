@@ -1,14 +1,23 @@
+import type { Feed } from '../config/feed.js';
 import type { Settings } from '../config/resolve.js';
 import { createRedact, type Redact, safeCause } from '../config/secrets.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
 import { shareStore } from '../runtime/shared-store.js';
 import type { AdapterContext, OffsetStore, RecordSink, TransactionHook } from '../types/adapters.js';
-import type { Write } from './feed-buffer.js';
 import type { KafkaLink, Refusal } from './link.js';
 import type { Prepared } from './records.js';
 
 type Side = 'sink' | 'store';
 export type Step = 'load' | 'commit';
+
+/** One feed's part of a commit. */
+export interface Write {
+  readonly key: string;
+  readonly feed: Feed;
+  readonly records: readonly Prepared[];
+  /** The feed's state once the records are written; `null` deletes it. */
+  readonly state: string | null;
+}
 
 /** Is told how the calls on the sink and store go. */
 export interface DeliveryMonitor {
@@ -44,15 +53,6 @@ function redactKept(writes: readonly Write[]): Redact {
     );
 }
 
-/** What the sink does not have yet, in the form that it takes. */
-function recordsOf<Form extends 'output' | 'wire'>(writes: readonly Write[], form: Form) {
-  const outputs: NonNullable<Prepared[Form]>[] = [];
-  for (const { records, inSink } of writes) {
-    for (const { [form]: record } of records.slice(inSink)) if (record) outputs.push(record);
-  }
-  return outputs;
-}
-
 /** A sink and a store as one, each the host's own or else Kafka. The caller keeps `load` and `commit` apart. */
 export class Destination {
   readonly #sink: RecordSink | undefined;
@@ -61,6 +61,8 @@ export class Destination {
   /** The distinct adapters of the host: one object may be both sink and store. */
   readonly #adapters: [Side, RecordSink | OffsetStore][] = [];
   readonly #opened: [Side, { close?(): Promise<void> }][] = [];
+  /** Records that the sink has taken although the store failed. A retry does not write them again. */
+  readonly #inSink = new WeakSet<Prepared>();
   readonly #createLink: () => KafkaLink;
   #link: KafkaLink | undefined;
 
@@ -110,15 +112,16 @@ export class Destination {
     });
   }
 
-  /** Where sink and store commit apart, `reachedSink` is called in between, so that a retry repeats no record. */
-  async commit(writes: readonly Write[], signal: AbortSignal, reachedSink: () => void): Promise<Refusal | undefined> {
+  async commit(writes: readonly Write[], signal: AbortSignal): Promise<Refusal | undefined> {
     const changes = new Map(writes.map(({ key, state }) => [key, state]));
-    if (!this.#sink && !this.#store) return this.#kafka.store.commit(recordsOf(writes, 'wire'), changes, signal);
+    if (!this.#sink && !this.#store) return this.#kafka.store.commit(this.#recordsOf(writes, 'wire'), changes, signal);
     if (this.#transaction) return this.#commitThrough(this.#transaction, writes, changes, signal);
     const refusal = await this.#write(writes, { signal });
     if (refusal) return refusal;
-    reachedSink();
-    return this.#save(changes, { signal });
+    return this.#save(changes, { signal }).catch((error: unknown) => {
+      for (const { records } of writes) for (const record of records) this.#inSink.add(record);
+      throw error;
+    });
   }
 
   /** Closes whatever is open, and gives the failures. */
@@ -136,13 +139,22 @@ export class Destination {
     return failures;
   }
 
+  /** What the sink does not have yet, in the form that it takes. */
+  #recordsOf<Form extends 'output' | 'wire'>(writes: readonly Write[], form: Form) {
+    const outputs: NonNullable<Prepared[Form]>[] = [];
+    for (const { records } of writes) {
+      for (const record of records) if (record[form] && !this.#inSink.has(record)) outputs.push(record[form]);
+    }
+    return outputs;
+  }
+
   async #write(writes: readonly Write[], context: AdapterContext & { signal: AbortSignal }) {
     const sink = this.#sink;
     if (!sink) {
-      const wire = recordsOf(writes, 'wire');
+      const wire = this.#recordsOf(writes, 'wire');
       return wire.length > 0 ? this.#kafka.sink.write(wire, context.signal) : undefined;
     }
-    const records = recordsOf(writes, 'output');
+    const records = this.#recordsOf(writes, 'output');
     if (records.length > 0)
       await attempt('sink', 'Writing records', () => sink.write(records, context), redactKept(writes));
     return undefined;

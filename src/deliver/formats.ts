@@ -1,6 +1,5 @@
 import type { RssSourceConfig, Serializer } from '../config/options.js';
 import type { FeedItem } from '../types/item.js';
-import { fittingReleasedSchemas } from './released-schemas.js';
 
 const text = (field: string, optional: boolean) => ({ type: 'string', optional, field });
 const struct = (name: string, fields: object[]) => ({ type: 'struct', fields, optional: false, name, version: 1 });
@@ -31,5 +30,5 @@ export const isConnectFormat = (format: RssSourceConfig['format']): boolean =>
   format === 'connect-json' || format === 'connect-payload';
 
 export function serializerFor(format: RssSourceConfig['format'] = 'json'): Serializer {
-  return typeof format === 'function' ? fittingReleasedSchemas(format) : FORMATS[format];
+  return typeof format === 'function' ? format : FORMATS[format];
 }

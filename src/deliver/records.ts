@@ -5,20 +5,19 @@ import { safeCause } from '../config/secrets.js';
 import type { Change } from '../dedupe/index.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
 import { bytesOf } from '../runtime/memory-budget.js';
+import type { TransformResult } from '../transform/run.js';
 import type { Skipped, SkipReason } from '../types/events.js';
 import type { FeedItem, FeedRecord } from '../types/item.js';
 import { cutTo, deadLetterOf, withCause } from './dead-letter.js';
 import { serializerFor } from './formats.js';
 import type { KafkaSink, WireRecord } from './link.js';
-import type { Progress } from './pending.js';
 
 /** What one item adds to a commit. */
 export interface Prepared {
   /** The item's own record, whether or not it is written. */
   record: FeedRecord;
+  result: 'written' | 'filtered' | 'skipped';
   skipped?: Skipped;
-  /** A transform filtered it out, or failed on it. */
-  withheld?: 'filtered' | 'failed';
   /** With transforms: the record as it was before them, which is what a dead letter gets. */
   original?: FeedRecord;
   /** What is output: the record, or a skipped item's dead letter, or nothing. */
@@ -28,7 +27,14 @@ export interface Prepared {
   bytes: number;
 }
 
-export const isSent = ({ skipped, withheld }: Prepared): boolean => !skipped && !withheld;
+/** What is known of a change besides itself. */
+export interface ChangeContext {
+  promoted?: Record<string, string>;
+  /** Present if it has been through transforms. */
+  result?: TransformResult;
+  /** Whether it only reports a lost item. */
+  isReport?: boolean;
+}
 
 type Sizes = Pick<KafkaSink, 'sizeOf' | 'maxRecordBytes'>;
 
@@ -82,36 +88,29 @@ export class RecordMaker {
   }
 
   /** Gives a promise only if the serializer does. Fails with a `sink` error if that fails for a reason that may be temporary. */
-  make(
-    change: Change,
-    feed: Feed,
-    promoted?: Record<string, string>,
-    progress?: Progress,
-  ): Prepared | Promise<Prepared> {
-    const outcome = progress?.outcome;
-    if (outcome?.type === 'record') {
-      const { record, bytes } = outcome;
-      // The version before may have been skipped since.
-      if (record.headers['rss.change'] === progress?.kind) record.headers['rss.change'] = change.kind;
-      const original = { ...keylessRecord(change, feed, promoted), topic: record.topic, key: progress?.key ?? null };
-      original.headers = withCause(original, { untransformed: 'true' });
-      return this.#output(change, feed, { record, original, bytes: bytes / 2 });
+  make(change: Change, feed: Feed, { promoted, result, isReport }: ChangeContext): Prepared | Promise<Prepared> {
+    if (result?.type === 'record') {
+      const { record, bytes } = result;
+      const headers = withCause(result.original, { untransformed: 'true' });
+      const original = { ...result.original, topic: record.topic, headers };
+      return this.#output(change, feed, { record, original, result: 'written', bytes: bytes / 2 });
     }
-    if (outcome && outcome.type !== 'skipped') {
-      return { record: masked(change, keylessRecord(change, feed, promoted)), withheld: outcome.type, bytes: 0 };
+    if (result?.type === 'filtered') {
+      return { record: masked(change, keylessRecord(change, feed, promoted)), result: 'filtered', bytes: 0 };
     }
     let record: FeedRecord;
-    let skip = outcome ?? change.skip;
+    let skip = result?.type === 'skipped' ? result : change.skip;
     try {
       record = this.recordOf(change, feed, promoted);
     } catch (error) {
       record = keylessRecord(change, feed, promoted);
       if (skip?.reason !== 'transform') skip = { reason: 'invalid', message: messageOf(error) };
     }
-    if (progress)
-      record.headers = withCause(record, { untransformed: 'true', truncated: progress.remnant ? 'true' : undefined });
-    if (skip) return this.#skip(change, record, skip.reason, skip.message);
-    return this.#output(change, feed, { record, bytes: roughSize(record.value) });
+    if (!skip) return this.#output(change, feed, { record, result: 'written', bytes: roughSize(record.value) });
+    if (result || isReport || feed.settings.transforms.length > 0) {
+      record.headers = withCause(record, { untransformed: 'true', truncated: isReport ? 'true' : undefined });
+    }
+    return this.#skip(change, record, skip.reason, skip.message);
   }
 
   #output(change: Change, feed: Feed, prepared: Prepared): Prepared | Promise<Prepared> {
@@ -153,7 +152,7 @@ export class RecordMaker {
     const wire = wireOf(record, value);
     const bytes = sizes.sizeOf(wire);
     const limit = sizes.maxRecordBytes;
-    if (bytes <= limit) return { record, original, output: record, wire, bytes };
+    if (bytes <= limit) return { ...prepared, wire, bytes };
     return this.#skip(
       change,
       original ?? record,
@@ -176,26 +175,23 @@ export class RecordMaker {
   #skip(change: Change, own: FeedRecord, reason: SkipReason, message: string, fits = Infinity): Prepared {
     const record = masked(change, own);
     const skipped = { url: record.value.feed.url, reason, message, item: record.value };
-    const topic = this.#settings.deadLetterTopic;
-    if (topic === undefined) return { record, skipped, bytes: 0 };
+    const [result, topic] = ['skipped' as const, this.#settings.deadLetterTopic];
+    if (topic === undefined) return { record, result, skipped, bytes: 0 };
     const whole = deadLetterOf(record, topic, reason, message);
     const sizes = this.#sizes();
-    if (!sizes) return { record, skipped, output: whole, bytes: roughSize(record.value) };
+    if (!sizes) return { record, result, skipped, output: whole, bytes: roughSize(record.value) };
     const limit = Math.min(fits, sizes.maxRecordBytes);
     for (let letter = whole, length = limit; length > 0; length >>= 1, letter = cutTo(whole, length)) {
       const wire = wireOf(letter, JSON.stringify(letter.value));
       const bytes = sizes.sizeOf(wire);
-      if (bytes <= limit) return { record, skipped, output: letter, wire, bytes };
+      if (bytes <= limit) return { record, result, skipped, output: letter, wire, bytes };
     }
-    return { record, skipped: { ...skipped, message: `${message}; no dead letter fits ${topic}` }, bytes: 0 };
+    return { record, result, skipped: { ...skipped, message: `${message}; no dead letter fits ${topic}` }, bytes: 0 };
   }
 }
 
-/** What a poll, and each change of it, costs in memory besides text. */
-const POLL_BYTES = 600;
-const CHANGE_BYTES = 300;
+/** What a queued change costs in memory besides its fields. */
+const CHANGE_BYTES = 500;
 
-/** The memory that a poll's changes take while they wait for their commit. Text counts two bytes a character. */
-export function heldBytes(changes: readonly Change[]): number {
-  return changes.reduce((sum, change) => sum + CHANGE_BYTES + bytesOf(change), POLL_BYTES);
-}
+/** The memory that a change takes while it waits for its commit. Text counts two bytes a character. */
+export const bytesOfChange = (change: Change): number => CHANGE_BYTES + bytesOf(change);

@@ -1,7 +1,7 @@
 import type { Feed } from '../config/feed.js';
 import type { ListLog } from '../kafka/types.js';
-import type { Stages } from '../poll/poll.js';
 import type { PolledFeed } from '../poll/polled-feed.js';
+import type { Stages } from '../poll/stages.js';
 import { MINUTE } from '../runtime/clock.js';
 import { shareNextRun } from '../runtime/shared-run.js';
 import { nextSlice, nextTurn, sliceSpent } from '../runtime/slices.js';

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type FeedSettings, resolveFeed } from '../config/feed.js';
 import { scopedKey } from '../config/feed-key.js';
-import type { Stages } from '../poll/poll.js';
 import { PolledFeed } from '../poll/polled-feed.js';
 import type { PolledFeeds } from '../poll/polled-feeds.js';
+import type { Stages } from '../poll/stages.js';
 import { retryUntilAborted } from '../runtime/retry.js';
 import { LIST_RETRIES } from './editor.js';
 import { givenValue } from './entry.js';

@@ -1,79 +1,66 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import pLimit from 'p-limit';
-import { type Change, planLate } from '../dedupe/index.js';
-import { FeedBuffer, type Leftovers } from '../deliver/feed-buffer.js';
-import type { KafkaLink, OwnerMessage } from '../deliver/link.js';
-import type { Found } from '../deliver/pending.js';
-import { heldBytes } from '../deliver/records.js';
-import { backOffMs } from '../runtime/back-off.js';
+import pLimit, { type LimitFunction } from 'p-limit';
+import type { Change } from '../dedupe/index.js';
+import type { Found } from '../deliver/change-queue.js';
+import type { Mailbox, OwnerMessage } from '../deliver/link.js';
+import { Outbox } from '../deliver/outbox.js';
+import { bytesOfChange } from '../deliver/records.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
-import { nextSlice, runInSlices, sliceSpent } from '../runtime/slices.js';
-import type { Stages } from './poll.js';
-import type { PolledFeed } from './polled-feed.js';
+import type { MemoryBudget } from '../runtime/memory-budget.js';
+import { retryUntilAborted } from '../runtime/retry.js';
+import { shareNextRun } from '../runtime/shared-run.js';
+import { nextSlice, sliceSpent } from '../runtime/slices.js';
+import { decodeHandOver, encodeHandOver } from './hand-over-format.js';
 import type { PolledFeeds } from './polled-feeds.js';
-
-/** The body of a message, as docs/kafka.md describes it. */
-interface Body {
-  v: 1;
-  found: Found[];
-}
 
 const MESSAGE_BYTES = 2 ** 20;
 const MESSAGES_AT_ONCE = 16;
-const ACKNOWLEDGE_AT_ONCE = 2000;
 /** After a message could not be written, as when the feed's state is damaged. */
 const AGAIN_MS = 10_000;
 
+export interface HandOverParts {
+  feeds: PolledFeeds;
+  budget: MemoryBudget;
+  mailbox(): Mailbox;
+  log: Log;
+  /** Aborted when the source stops waiting for Kafka. */
+  signal: AbortSignal;
+}
+
 /** Messages of about `MESSAGE_BYTES`. A poll may be spread over several. */
-function* bodiesOf(polls: readonly Found[]): Generator<string> {
+function* inMessages(polls: readonly Found[]): Generator<Found[]> {
   let found: Found[] = [];
   let bytes = 0;
   for (const { changes, ...poll } of polls) {
     let part: Change[] = [];
     for (const change of changes) {
       if (part.push(change) === 1) found.push({ changes: part, ...poll });
-      bytes += heldBytes([change]);
+      bytes += bytesOfChange(change);
       if (bytes < MESSAGE_BYTES) continue;
-      yield JSON.stringify({ v: 1, found } satisfies Body);
+      yield found;
       [found, part, bytes] = [[], [], 0];
     }
   }
-  if (found.length > 0) yield JSON.stringify({ v: 1, found } satisfies Body);
-}
-
-function foundIn(body: string): Found[] | undefined {
-  try {
-    const { v, found } = JSON.parse(body) as Body;
-    return v === 1 && found.every(({ changes }) => Array.isArray(changes)) ? found : undefined;
-  } catch {
-    return undefined;
-  }
+  if (found.length > 0) yield found;
 }
 
 /**
- * Passes what a task had found but not written to the feed's next owner, through Kafka. The owner dedupes it against
- * the feed's state, so a message may safely arrive twice.
+ * Passes what a task had found but not written to the feed's next owner, through Kafka. The owner merges it into the
+ * feed's state, so a message may safely arrive twice.
  */
 export class HandOver {
-  readonly #feeds: PolledFeeds;
-  readonly #stages: Stages;
-  readonly #log: Log;
-  readonly #signal: AbortSignal;
+  readonly #parts: HandOverParts;
   readonly #sending = new Set<Promise<void>>();
   readonly #sendLimit = pLimit(MESSAGES_AT_ONCE);
-  /** Each feed's last message, which its next waits for. */
-  readonly #receiving = new Map<string, Promise<void>>();
-  readonly #handled: string[] = [];
-  #acknowledging = false;
+  /** Keeps the order of each feed's messages. */
+  readonly #inTurn = new Map<string, LimitFunction>();
+  readonly #acknowledge = shareNextRun((ids: string[]) =>
+    this.#retry(() => this.#parts.mailbox().acknowledge(ids, this.#parts.signal)),
+  );
   #records = 0;
 
-  /** `signal` is aborted when the source stops waiting for Kafka. */
-  constructor(feeds: PolledFeeds, stages: Stages, log: Log, signal: AbortSignal) {
-    this.#feeds = feeds;
-    this.#stages = stages;
-    this.#log = log;
-    this.#signal = signal;
+  constructor(parts: HandOverParts) {
+    this.#parts = parts;
   }
 
   /** The number of records that Kafka has yet to take. */
@@ -81,97 +68,68 @@ export class HandOver {
     return this.#records;
   }
 
-  send(key: string, leaving: Promise<Leftovers | undefined>, link: KafkaLink): void {
-    const sending = this.#send(key, leaving, link).finally(() => this.#sending.delete(sending));
+  send(key: string, found: Promise<Found[]> | Found[]): void {
+    const sending = this.#send(key, found).finally(() => this.#sending.delete(sending));
     this.#sending.add(sending);
-  }
-
-  /** A message stays in Kafka while its feed is not here, is paused, or has no room. */
-  wants(key: string): boolean {
-    const { budget } = this.#stages;
-    return budget.bytes < budget.limit && this.#feeds.storedAs(key)?.active === true;
-  }
-
-  receive({ id, key, body }: OwnerMessage & { id: string }, link: KafkaLink): void {
-    const polls = foundIn(body);
-    // One from a later release is left for a task that can read it.
-    if (!polls) return;
-    const done = (written: boolean) => {
-      if (written) void this.#acknowledge(id, link);
-      else setTimeout(() => link.mailbox.decline(id), AGAIN_MS).unref();
-    };
-    const receiving = Promise.resolve(this.#receiving.get(key))
-      .then(() => this.#retry(() => this.#take(key, polls, done)))
-      .finally(() => this.#receiving.get(key) === receiving && this.#receiving.delete(key));
-    this.#receiving.set(key, receiving);
   }
 
   async sent(): Promise<void> {
     while (this.#sending.size > 0) await Promise.all(this.#sending);
   }
 
-  async #send(key: string, leaving: Promise<Leftovers | undefined>, link: KafkaLink): Promise<void> {
-    const leftovers = await leaving;
-    const records = leftovers?.records ?? 0;
-    this.#records += records;
-    if (leftovers && records > 0) {
-      await this.#sendLimit(async () => {
-        for (const body of bodiesOf(leftovers.found))
-          await this.#retry(() => link.mailbox.send([{ key, body }], this.#signal));
-      });
-    }
-    if (!this.#signal.aborted) this.#records -= records;
-    leftovers?.release();
+  /** A message stays in Kafka while its feed is not here, is paused, or has no room. */
+  wants(key: string): boolean {
+    const { budget, feeds } = this.#parts;
+    return budget.bytes < budget.limit && feeds.storedAs(key)?.active === true;
   }
 
-  async #take(key: string, polls: readonly Found[], done: (written: boolean) => void): Promise<void> {
-    const feed = this.#feeds.storedAs(key);
-    const deliveries = [];
-    for (const found of polls) deliveries.push(feed && (await this.#add(feed, found)));
-    // The next message does not wait for this commit.
-    void Promise.all(deliveries.map((added) => added?.delivery)).then((all) =>
-      done(all.every((delivery) => delivery?.committed)),
-    );
+  async receive({ id, key, body }: OwnerMessage & { id: string }): Promise<void> {
+    const found = decodeHandOver(body);
+    // One from a later release is left for a task that can read it.
+    if (!found)
+      return this.#parts.log.warn(`A hand-over for ${key} is damaged or from a later release, and is left alone`);
+    const inTurn = this.#inTurn.get(key) ?? pLimit(1);
+    this.#inTurn.set(key, inTurn);
+    // The next message does not wait for this one's commit.
+    const merged = await inTurn(() => this.#retry(() => this.#merge(key, found)));
+    if (inTurn.activeCount + inTurn.pendingCount === 0) this.#inTurn.delete(key);
+    if ((await merged?.delivery)?.committed) await this.#acknowledge(id);
+    else setTimeout(() => this.#parts.signal.aborted || this.#parts.mailbox().decline(id), AGAIN_MS).unref();
   }
 
-  async #add(feed: PolledFeed, { changes, promoted, served }: Found) {
-    for (;;) {
-      if (sliceSpent()) await nextSlice();
-      const buffer = feed.active ? await feed.load() : undefined;
-      if (!(buffer instanceof FeedBuffer)) return undefined;
-      const { state } = buffer;
-      const late = await runInSlices(planLate(state, changes, feed.feed.settings, Date.now()));
-      if (!feed.accepts(buffer)) return undefined;
-      // A poll may have ended meanwhile.
-      if (buffer.state !== state) continue;
-      const reservation = this.#stages.budget.reserve();
-      reservation.settle(heldBytes(late.changes));
-      const delivery = buffer.add(late.state, { changes: late.changes, promoted, served }, reservation);
-      feed.flush();
-      return { delivery };
-    }
+  async #send(key: string, leaving: Promise<Found[]> | Found[]): Promise<void> {
+    const { budget, mailbox, signal } = this.#parts;
+    const found = await leaving;
+    const changes = found.flatMap((poll) => poll.changes);
+    if (changes.length === 0) return;
+    const reservation = budget.reserve();
+    reservation.settle(changes.reduce((sum, change) => sum + bytesOfChange(change), 0));
+    this.#records += changes.length;
+    await this.#sendLimit(async () => {
+      for (const message of inMessages(found)) {
+        await this.#retry(() => mailbox().send([{ key, body: encodeHandOver(message) }], signal));
+        if (signal.aborted) return;
+        for (const poll of message) this.#records -= poll.changes.length;
+      }
+    });
+    reservation.release();
   }
 
-  async #acknowledge(id: string, link: KafkaLink): Promise<void> {
-    this.#handled.push(id);
-    if (this.#acknowledging) return;
-    this.#acknowledging = true;
-    while (this.#handled.length > 0) {
-      const ids = this.#handled.splice(0, ACKNOWLEDGE_AT_ONCE);
-      await this.#retry(() => link.mailbox.acknowledge(ids, this.#signal));
-    }
-    this.#acknowledging = false;
+  async #merge(key: string, found: readonly Found[]) {
+    if (sliceSpent()) await nextSlice();
+    const feed = this.#parts.feeds.storedAs(key);
+    const outbox = feed?.active ? await feed.load() : undefined;
+    if (!(outbox instanceof Outbox) || !feed?.accepts(outbox)) return undefined;
+    outbox.merge(found);
+    const delivery = outbox.deliver();
+    feed.flush();
+    return { delivery };
   }
 
   /** Until it works or the source has stopped. An outage is the health check's to report. */
-  async #retry(call: () => Promise<void>): Promise<void> {
-    for (let failures = 1; !this.#signal.aborted; failures++) {
-      try {
-        return await call();
-      } catch (error) {
-        this.#log.debug(`A hand-over will be tried again: ${messageOf(error)}`);
-        await sleep(backOffMs(failures, 100, 5000, Math.random()), undefined, { signal: this.#signal }).catch(() => {});
-      }
-    }
+  #retry<T>(call: () => Promise<T>): Promise<T | undefined> {
+    const { log, signal } = this.#parts;
+    const failed = (error: unknown) => log.debug(`A hand-over will be tried again: ${messageOf(error)}`);
+    return retryUntilAborted(call, { signal, firstMs: 100, capMs: 5000, failed });
   }
 }

@@ -1,12 +1,13 @@
 import type { Feed } from '../config/feed.js';
 import type { Item } from '../dedupe/item.js';
 import type { OlderItems } from '../dedupe/older-items.js';
-import type { FetchReply } from '../fetch/types.js';
+import type { Scheme } from '../dedupe/scheme.js';
 import { LIMITS } from '../read/limits.js';
 import { RssSourceError } from '../runtime/errors.js';
 import { bytesOf } from '../runtime/memory-budget.js';
 import { nextSlice, runInSlices, sliceSpent } from '../runtime/slices.js';
-import { type Page, type PageContext, readPage } from './read-page.js';
+import type { FeedDocument } from './feed-document.js';
+import type { Page } from './read-page.js';
 
 /** How far the older pages were followed. With neither `gap` nor `failure`, nothing is missing. */
 export interface Walk {
@@ -16,11 +17,6 @@ export interface Walk {
   gap?: string;
   /** A failure that may be temporary. */
   failure?: RssSourceError;
-}
-
-export interface WalkContext extends PageContext {
-  /** Fetches an older page that the reply `from` linked to. */
-  fetchPage(url: string, from: FetchReply): Promise<FetchReply>;
 }
 
 /** All missed items are in memory at once, to be delivered oldest first. */
@@ -57,9 +53,10 @@ export async function walkOlderPages(
   first: Page,
   older: OlderItems,
   archive: boolean,
-  context: WalkContext,
+  document: FeedDocument,
+  scheme: Scheme | undefined,
 ): Promise<Walk> {
-  const { feed, signal } = context;
+  const { feed, signal } = document.context;
   const { settings } = feed;
   const maxPages = settings.maxPages ?? (archive || older.hasUnsent ? 1000 : 100);
   const guessing = settings.wordpress && first.olderPage === undefined;
@@ -75,8 +72,7 @@ export async function walkOlderPages(
     if (count > maxPages) return { missed, gap: `the limit of ${maxPages} older pages (paging.maxPages) was reached` };
     visited.add(url);
     try {
-      const reply = await context.fetchPage(url, page.reply);
-      page = await readPage(reply, reply.body ?? Buffer.alloc(0), context, undefined, first.from);
+      page = await document.readOlder(url, page, scheme);
     } catch (error) {
       if (!(error instanceof RssSourceError) || error.code === 'stopped') throw error;
       if (isTransient(error)) return { missed, failure: error };

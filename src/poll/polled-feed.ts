@@ -1,7 +1,9 @@
 import type { Feed, FeedSettings } from '../config/feed.js';
 import { withoutSecrets } from '../config/secrets.js';
-import { NO_STATE, startingState, stateAt, summaryOf } from '../dedupe/index.js';
-import { type BufferOwner, type Delivery, FeedBuffer, type Leftovers } from '../deliver/feed-buffer.js';
+import { encodeState, NO_STATE, startingState, stateAt, summaryOf } from '../dedupe/index.js';
+import type { Found } from '../deliver/change-queue.js';
+import { Outbox, type OutboxOwner } from '../deliver/outbox.js';
+import type { Delivery } from '../deliver/waiting-polls.js';
 import { asSourceError, errorStatus, RssSourceError } from '../runtime/errors.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
 import {
@@ -16,10 +18,12 @@ import {
 import type { Scheduled } from '../schedule/scheduler.js';
 import type { Slot } from '../schedule/slot.js';
 import type { PollResult, PollStats } from '../types/events.js';
-import type { ErrorStatus, FeedStatus } from '../types/status.js';
-import type { LastDocument } from './last-document.js';
-import { goneError, Poll, type Polled, type Stages } from './poll.js';
-import { timesIn } from './process-document.js';
+import type { FeedStatus } from '../types/status.js';
+import { timesIn } from './dedupe-document.js';
+import { goneError, type Polled, pollFeed } from './poll-feed.js';
+import { type Ended, isoTime, PollHistory, resultOf } from './poll-history.js';
+import type { LastRead } from './read-page.js';
+import type { Stages } from './stages.js';
 
 /**
  * A poll goes from `scheduled` (or `idle`, on request) through `loading`, if the state is not in memory, and `queued`
@@ -30,14 +34,7 @@ type Phase = 'idle' | 'scheduled' | 'loading' | 'queued' | 'polling' | 'resettin
 /** Gets a poll's result. `undelivered`: its error is the sink's or the store's, not the feed's. */
 export type PollListener = (result: PollResult, undelivered: boolean) => void;
 
-type Loaded = FeedBuffer | RssSourceError | undefined;
-
-/** How a poll ended. `error` is the feed's own; one of the sink or store is in `delivery`. */
-interface Ended {
-  error?: RssSourceError;
-  deferred?: boolean;
-  delivery?: Delivery;
-}
+type Loaded = Outbox | RssSourceError | undefined;
 
 const CANCELLED = new RssSourceError('stopped', 'Cancelled, since the feed was paused, removed or handed over');
 
@@ -48,10 +45,8 @@ const GIVEN_MS = 2000;
 const spareControllers: AbortController[] = [];
 const MOST_SPARE = 256;
 
-const iso = (time: number | undefined) => (time !== undefined && time < 8.64e15 ? new Date(time).toISOString() : null);
-
 /** The one owner of a configured feed's phase, state and status. Only one poll or reset of it runs at a time. */
-export class PolledFeed implements Scheduled, BufferOwner {
+export class PolledFeed implements Scheduled, OutboxOwner {
   /** The key in the store. */
   readonly key: string;
   dueAt = 0;
@@ -63,7 +58,7 @@ export class PolledFeed implements Scheduled, BufferOwner {
   #paused = false;
   /** Set by `revive`: the next poll ignores a stored 410. */
   #revived = false;
-  #buffer: FeedBuffer | undefined;
+  #outbox: Outbox | undefined;
   #loading: Promise<Loaded> | undefined;
   /** What its next load waits for. */
   #readAhead: ((key: string) => Promise<void>) | undefined;
@@ -71,20 +66,12 @@ export class PolledFeed implements Scheduled, BufferOwner {
   #controller: AbortController | undefined;
   /** Those who have asked for a poll that has not begun yet. */
   #listeners: PollListener[] | undefined;
-  #document: LastDocument | undefined;
+  #lastRead: LastRead | undefined;
   /** Its place among the feeds that were scheduled, until its second poll has been spread out by that. */
   #rank: number | undefined;
   #maxAgeMs = 0;
   #movedTo: string | undefined;
-  #failures = 0;
-  #lastFetchAt = 0;
-  #lastStatus: number | undefined;
-  #lastSuccessAt: number | undefined;
-  #lastError: ErrorStatus | null = null;
-  #deliveryError: ErrorStatus | null = null;
-  #transformError: ErrorStatus | null = null;
-  /** Polls in a row that wrote nothing because a transform failed. They call for no back-off. */
-  #transformFailures = 0;
+  readonly #history = new PollHistory();
 
   constructor(feed: Feed, key: string, stages: Stages) {
     this.#feed = feed;
@@ -111,11 +98,11 @@ export class PolledFeed implements Scheduled, BufferOwner {
 
   /** Whether it has been asked to pause since its last change. Outlives a restart. */
   get wasLimited(): boolean {
-    return this.#buffer?.state.retryAt !== undefined;
+    return this.#outbox?.state.retryAt !== undefined;
   }
 
   get #gone(): boolean {
-    return this.#buffer?.state.goneAt !== undefined && !this.#revived;
+    return this.#outbox?.state.goneAt !== undefined && !this.#revived;
   }
 
   /** The feed is this task's from now on. */
@@ -130,15 +117,15 @@ export class PolledFeed implements Scheduled, BufferOwner {
     const listeners = this.#takeListeners();
     this.cancel();
     this.#feed = feed;
-    if (!feed.problem) this.#buffer?.retarget(feed);
-    this.#movedTo = undefined;
-    this.#failures = 0;
+    if (!feed.problem) this.#outbox?.retarget(feed);
+    this.#movedTo = this.#lastRead = undefined;
+    this.#history.failures = 0;
     for (const listener of listeners ?? []) this.pollNow(listener);
     this.schedule();
   }
 
   /** The feed is not this task's any more. Resolves once nothing more of it will be written, with what it held. */
-  release(): Promise<Leftovers | undefined> {
+  release(): Promise<Found[]> {
     this.#owned = false;
     this.cancel();
     return this.unload();
@@ -148,47 +135,46 @@ export class PolledFeed implements Scheduled, BufferOwner {
   async pause(): Promise<void> {
     this.#paused = true;
     this.cancel();
-    if (this.#buffer) await this.#stages.queue.pause(this.#buffer);
+    if (this.#outbox) await this.#stages.committer.pause(this.#outbox);
   }
 
   resume(): void {
     this.#paused = false;
-    this.doubt();
+    this.markNeedsReload();
     this.schedule();
   }
 
-  /** Has it tried again, if a 410 retired it. */
+  /** Resumes polling a feed that a 410 stopped. */
   revive(): void {
     this.#revived ||= this.#gone;
     this.schedule();
   }
 
   /** Another process may have written its state, which has to be compared with the store's before the next commit. */
-  doubt(): void {
-    this.#buffer?.doubt();
+  markNeedsReload(): void {
+    this.#outbox?.markNeedsReload();
     this.flush();
   }
 
-  /** Has what it holds tried again. */
+  /** Has the committer try what the feed holds. */
   flush(): void {
-    if (this.#buffer && this.active && this.#phase !== 'resetting') this.#stages.queue.push(this.#buffer);
+    if (this.#outbox && this.active && this.#phase !== 'resetting') this.#stages.committer.push(this.#outbox);
   }
 
   /** Saves validators that changed on a quiet poll, unless a successor has written the feed's state since. */
   saveValidators(): void {
-    const buffer = this.#buffer;
-    if (!buffer?.stale || buffer.dirty || !this.active) return;
-    void buffer.add(buffer.state, { changes: [] });
-    this.doubt();
+    if (this.active && this.#outbox?.appendStale()) this.flush();
   }
 
   /** Gives an error if the state is damaged, and nothing if the feed was released meanwhile. Rejects if the store fails. */
   load(): Promise<Loaded> {
-    if (this.#buffer && !this.#buffer.discarded) return Promise.resolve(this.#buffer);
+    if (this.#outbox && !this.#outbox.isClosed) return Promise.resolve(this.#outbox);
     if (this.#loading) return this.#loading;
-    const [{ queue }, readAhead] = [this.#stages, this.#readAhead];
+    const [{ committer }, readAhead] = [this.#stages, this.#readAhead];
     this.#readAhead = undefined;
-    const loading: Promise<Loaded> = (readAhead?.(this.key).then(() => queue.load(this.key)) ?? queue.load(this.key))
+    const loading: Promise<Loaded> = (
+      readAhead?.(this.key).then(() => committer.load(this.key)) ?? committer.load(this.key)
+    )
       .then((stored) => (this.#loading === loading ? this.#adopt(stored) : undefined))
       .finally(() => {
         if (this.#loading === loading) this.#loading = undefined;
@@ -197,10 +183,10 @@ export class PolledFeed implements Scheduled, BufferOwner {
     return loading;
   }
 
-  /** Whether changes may be added to this buffer now. */
-  accepts(buffer: FeedBuffer): boolean {
+  /** Whether changes may be added to this outbox now. */
+  accepts(outbox: Outbox): boolean {
     return (
-      this.active && !this.feed.problem && buffer === this.#buffer && !buffer.discarded && this.#phase !== 'resetting'
+      this.active && !this.feed.problem && outbox === this.#outbox && !outbox.isClosed && this.#phase !== 'resetting'
     );
   }
 
@@ -216,7 +202,7 @@ export class PolledFeed implements Scheduled, BufferOwner {
       if (this.#resetting !== resetting) return;
       this.#resetting = undefined;
       this.#phase = 'idle';
-      this.doubt();
+      this.markNeedsReload();
       if (this.#listeners) this.#begin();
       else this.schedule();
     });
@@ -252,7 +238,7 @@ export class PolledFeed implements Scheduled, BufferOwner {
     this.#controller = undefined;
     if (this.#phase !== 'resetting') this.#phase = 'idle';
     this.#changed();
-    this.#tell(this.#takeListeners(), this.#result({ deferred: true }));
+    this.#tell(this.#takeListeners(), resultOf(this.feed.publicUrl, { deferred: true }));
   }
 
   due(): void {
@@ -261,59 +247,54 @@ export class PolledFeed implements Scheduled, BufferOwner {
 
   admitted(slot: Slot): void {
     // A cancelled poll stays in its host's queue.
-    if (this.#phase === 'queued' && this.#buffer) void this.#poll(this.#buffer, slot);
+    if (this.#phase === 'queued' && this.#outbox) void this.#poll(this.#outbox, slot);
     else slot.release();
   }
 
   lateness(now: number): number {
     // A failing feed is reported as that.
-    if (this.#phase !== 'queued' || this.#failures > 0) return 0;
+    if (this.#phase !== 'queued' || this.#history.failures > 0) return 0;
     return (now - this.dueAt) / graceMs(this.feed.settings.timing, this.dueAt);
   }
 
   deliveryChanged(error: RssSourceError | undefined): void {
-    if (!error && !this.#deliveryError) return;
-    this.#deliveryError = error ? errorStatus(error) : null;
+    const { errors } = this.#history;
+    if (!error && !errors.delivery) return;
+    errors.delivery = error ? errorStatus(error) : null;
     this.#changed();
   }
 
   transformChanged(error: RssSourceError | undefined): void {
-    const before = this.#transformError;
-    this.#transformError = error ? errorStatus(error) : null;
+    const { errors } = this.#history;
+    const failedBefore = errors.transform?.code;
+    errors.transform = error ? errorStatus(error) : null;
     this.#changed();
-    this.#stages.reporter.fetched(this.feed.publicUrl, error, before?.code);
+    this.#stages.reporter.fetched(this.feed.publicUrl, error, failedBefore);
   }
 
   status(): FeedStatus {
     const { publicUrl: url, id } = this.feed;
-    const buffer = this.#buffer;
-    const { items, skipped, filtered, heldBack, habits } = summaryOf(buffer?.state ?? NO_STATE);
-    const lastError = this.#deliveryError ?? this.#lastError ?? this.#transformError;
+    const outbox = this.#outbox;
+    const { items, ...summary } = summaryOf(outbox?.state ?? NO_STATE);
     return {
       url,
       ...(id === undefined ? {} : { id }),
       state: this.#gone ? 'gone' : this.#paused ? 'paused' : 'active',
-      lastSuccessAt: iso(this.#lastSuccessAt),
-      lastItemAt: iso(buffer?.lastItemAt),
-      nextPollAt: this.#phase === 'idle' ? null : iso(this.dueAt),
-      consecutiveFailures: this.#failures || this.#transformFailures,
-      lastError: lastError && { ...lastError },
-      lastHttpStatus: this.#lastStatus ?? null,
+      ...this.#history.status(),
+      lastItemAt: isoTime(outbox?.counts.lastItemAt),
+      nextPollAt: this.#phase === 'idle' ? null : isoTime(this.dueAt),
       items: items ?? null,
-      sent: buffer?.sent ?? 0,
-      skipped,
-      filtered,
-      retrying: buffer?.retrying ?? 0,
-      heldBack,
-      buffered: buffer?.length ?? 0,
-      habits,
+      sent: outbox?.counts.sent ?? 0,
+      retrying: outbox?.failed?.size ?? 0,
+      buffered: outbox?.length ?? 0,
+      ...summary,
     };
   }
 
   /** State is loaded before the feed queues for its host, so that many feeds share one load. */
   #begin(): void {
     if (!this.active || this.#stages.scheduler.closed) this.cancel();
-    else if (this.#buffer && !this.#buffer.discarded) {
+    else if (this.#outbox && !this.#outbox.isClosed) {
       this.#phase = 'queued';
       this.#stages.scheduler.hosts.push(this.feed.host, this);
     } else {
@@ -339,57 +320,51 @@ export class PolledFeed implements Scheduled, BufferOwner {
     this.#report(ended, stats, listeners);
   }
 
-  async #poll(buffer: FeedBuffer, slot: Slot): Promise<void> {
+  async #poll(outbox: Outbox, slot: Slot): Promise<void> {
     this.#phase = 'polling';
     const listeners = this.#takeListeners();
     const stats = this.#newStats();
     const controller = spareControllers.pop() ?? new AbortController();
     this.#controller = controller;
-    const now = Date.now();
-    const { problem, publicUrl: url, host } = this.feed;
-    const refusal = problem ? new RssSourceError('config', problem, { url }) : this.#gone && goneError(this.feed);
-    const deferred = !refusal && (buffer.discarded || !!this.#stages.scheduler.retryAfter.get(host, now));
-    let polled: Polled;
+    const [{ signal }, stages, feed, now] = [controller, this.#stages, this.feed, Date.now()];
+    const { problem, publicUrl: url, host } = feed;
+    const refusal = problem ? new RssSourceError('config', problem, { url }) : this.#gone ? goneError(feed) : undefined;
+    const deferred = !refusal && (outbox.isClosed || !!stages.scheduler.retryAfter.get(host, now));
+    let polled: Polled = { error: refusal };
     if (refusal || deferred) {
-      polled = refusal ? { error: refusal } : {};
       // With no request to wait for, a long queue of these would stall the event loop.
       await (sliceSpent() ? nextSlice() : undefined);
       slot.release();
     } else {
       stats.lagMs = Math.max(0, now - this.dueAt);
-      polled = await new Poll(this.#stages, buffer, slot, controller.signal, stats).run(this.#document);
+      polled = await pollFeed({ stages, feed, outbox, slot, signal, stats, previous: this.#lastRead });
     }
-    const cancelled = controller.signal.aborted;
-    const ended: Ended = {
-      error: cancelled ? undefined : polled.error,
-      deferred: deferred || cancelled || buffer.discarded,
-      delivery: undefined,
-    };
-    let { delivery } = polled;
-    if (!cancelled) {
-      this.#controller = undefined;
-      if (spareControllers.length < MOST_SPARE) spareControllers.push(controller);
-      if (listeners && buffer.dirty) delivery ??= buffer.add(buffer.state, { changes: [] });
-      if (buffer.dirty || buffer.doubtful) this.flush();
-      else if (!ended.deferred) this.deliveryChanged(undefined);
-      this.#learn(polled);
-      this.#end(ended, stats);
+    if (signal.aborted) {
+      if (polled.appended) this.flush();
+      return this.#tell(listeners, resultOf(url, { deferred: true }));
     }
-    const report = (delivery: Delivery | undefined) => {
-      ended.delivery = delivery;
-      if (cancelled && !delivery?.emitted) this.#tell(listeners, this.#result(ended));
-      else this.#report(ended, stats, listeners);
-    };
+    this.#controller = undefined;
+    if (spareControllers.length < MOST_SPARE) spareControllers.push(controller);
+
+    const ended: Ended = { error: polled.error, deferred: deferred || outbox.isClosed };
+    const hasRetries = !refusal && !deferred && !!outbox.failed?.size;
+    const waits = polled.appended || hasRetries || (outbox.isDirty ? listeners : outbox.hasWaitingPolls);
+    const delivery = waits ? outbox.deliver(polled.seen) : undefined;
+    if (waits || outbox.isDirty || outbox.needsReload) this.flush();
+    else if (!ended.deferred) this.deliveryChanged(undefined);
+    this.#learn(polled);
+    this.#end(ended, stats);
+    const report = (delivery?: Delivery) => this.#report({ ...ended, delivery }, stats, listeners);
     // Not awaited: through an outage, that would keep this call, and what it read of the document, in memory.
     if (delivery) void delivery.then(report);
-    else report(buffer.dirty ? undefined : { committed: true, emitted: buffer.takeEmitted() });
+    else report(outbox.isDirty ? undefined : { committed: true, emitted: 0 });
   }
 
-  #learn({ status, maxAgeMs, movedTo, document, error }: Polled): void {
-    this.#lastStatus = status ?? (error ? error.status : this.#lastStatus);
+  #learn({ status, maxAgeMs, movedTo, read, error }: Polled): void {
+    if (status !== undefined || error) this.#history.lastHttpStatus = status ?? error?.status;
     if (status !== undefined && !error) this.#maxAgeMs = maxAgeMs ?? 0;
-    if (error?.status === 410 || document) this.#revived = false;
-    this.#document = document ?? this.#document;
+    if (error?.status === 410 || read) this.#revived = false;
+    this.#lastRead = read ?? this.#lastRead;
     if (!movedTo) return;
     const { disguised, redact } = this.feed;
     const target = disguised
@@ -403,15 +378,10 @@ export class PolledFeed implements Scheduled, BufferOwner {
   #end(ended: Ended, stats: PollStats): void {
     const { error, deferred, delivery } = ended;
     const now = Date.now();
-    const failedBefore = this.#lastError?.code;
+    const failedBefore = this.#history.errors.feed?.code;
     const read = !deferred && !delivery?.error;
-    if (read) {
-      this.#lastFetchAt = now;
-      this.#failures = error ? this.#failures + 1 : 0;
-      this.#lastError = error ? errorStatus(error, now) : null;
-      if (!error) this.#lastSuccessAt = now;
-    }
-    stats.consecutiveFailures = this.#failures;
+    if (read) this.#history.fetched(error, now);
+    stats.consecutiveFailures = this.#history.failures;
     const { scheduler, reporter } = this.#stages;
     this.#phase = 'idle';
     if (this.#listeners) {
@@ -419,7 +389,7 @@ export class PolledFeed implements Scheduled, BufferOwner {
       this.#begin();
     } else if (scheduler.running && this.active && !this.#gone) {
       this.#phase = 'scheduled';
-      const earliest = scheduler.retryAfter.turnOf(this.feed.host, now, this.#lastFetchAt);
+      const earliest = scheduler.retryAfter.turnOf(this.feed.host, now, this.#history.lastFetchAt);
       scheduler.set(this, Math.max(earliest, this.#nextPollAt(ended, now)));
       stats.nextPollInMs = this.dueAt - now;
     }
@@ -432,7 +402,7 @@ export class PolledFeed implements Scheduled, BufferOwner {
     if (deferred) return now;
     if (delivery?.error) return now + 1000 + 4000 * Math.random();
     if (error) {
-      const retryAt = retryPollAt(timing, now, this.#failures, Math.random());
+      const retryAt = retryPollAt(timing, now, this.#history.failures, Math.random());
       return error.refused ? refusedPollAt(timing, now, retryAt, () => this.#pace(now)) : retryAt;
     }
     const stretch = this.#rank === undefined ? 1 : spread(this.#rank, this.#stages.scheduler.entered);
@@ -441,29 +411,19 @@ export class PolledFeed implements Scheduled, BufferOwner {
   }
 
   #pace(now: number): Pace {
-    const read = this.#document?.read;
+    const read = this.#lastRead;
     return {
       times: timesIn(read),
-      lastItemAt: this.#buffer?.length ? now : this.#buffer?.lastItemAt,
+      lastItemAt: this.#outbox?.length ? now : this.#outbox?.counts.lastItemAt,
       ttlMs: Math.max(this.#maxAgeMs, read?.ttlMs ?? 0),
       skip: read?.skip,
     };
   }
 
-  #result({ error: own, deferred, delivery }: Ended): PollResult {
-    const url = this.feed.publicUrl;
-    const emitted = delivery?.emitted ?? 0;
-    const error = delivery?.error ?? own ?? (emitted > 0 ? undefined : delivery?.transformError);
-    if (error) return { url, status: 'failed', emitted, error };
-    if (emitted > 0) return { url, status: 'changed', emitted };
-    return { url, status: deferred || delivery?.committed === false ? 'deferred' : 'unchanged', emitted };
-  }
-
   #report(ended: Ended, stats: PollStats, listeners: PollListener[] | undefined): void {
-    const result = this.#result(ended);
-    if (ended.delivery?.committed)
-      this.#transformFailures = result.error?.code === 'transform' ? this.#transformFailures + 1 : 0;
-    stats.consecutiveFailures ||= this.#transformFailures;
+    const result = resultOf(this.feed.publicUrl, ended);
+    if (ended.delivery?.committed) this.#history.committed(result);
+    stats.consecutiveFailures ||= this.#history.consecutiveFailures;
     this.#stages.reporter.polled(result, stats);
     this.#tell(listeners, result, ended.delivery?.error !== undefined);
   }
@@ -479,53 +439,48 @@ export class PolledFeed implements Scheduled, BufferOwner {
   }
 
   #newStats(): PollStats {
-    return { feed: this.feed.key, bytes: 0, fetchMs: 0, lagMs: 0, consecutiveFailures: this.#failures };
+    return { feed: this.feed.key, bytes: 0, fetchMs: 0, lagMs: 0, consecutiveFailures: this.#history.failures };
   }
 
   #adopt(stored: string | undefined): Loaded {
     try {
-      this.#buffer = new FeedBuffer(this.feed, this.key, stored, this);
+      this.#outbox = new Outbox(this.feed, this.key, stored, this, this.#stages);
     } catch (error) {
       return asSourceError(error, 'store');
     }
-    const { retryAt, goneAt } = this.#buffer.state;
-    this.#document = undefined;
+    const { retryAt, goneAt } = this.#outbox.state;
+    this.#lastRead = undefined;
     if (retryAt) this.#stages.scheduler.retryAfter.set(this.feed.host, retryAt);
-    if (this.#gone) this.#lastError ??= errorStatus(goneError(this.feed), goneAt);
+    if (this.#gone) this.#history.errors.feed ??= errorStatus(goneError(this.feed), goneAt);
     this.#changed();
-    return this.#buffer;
+    return this.#outbox;
   }
 
   async #overwrite(startFrom: FeedSettings['startFrom']): Promise<void> {
-    const { queue } = this.#stages;
-    if (this.#buffer) void queue.pause(this.#buffer);
+    const [{ committer }, { feed, key }] = [this.#stages, this];
+    if (this.#outbox) void committer.pause(this.#outbox);
     // Only a start that differs from the configured one has to be stored.
-    const how = startFrom === this.feed.settings.startFrom ? 'delete' : 'replace';
-    const fresh = new FeedBuffer(this.feed, this.key, undefined, undefined, how);
-    const delivery = fresh.add(stateAt(startingState(startFrom), this.feed.address), { changes: [] });
-    queue.push(fresh);
-    const { committed, error } = await delivery;
-    if (!committed) throw error ?? new RssSourceError('stopped', 'The source was stopped before the reset was stored');
-    (await this.unload())?.release();
+    const isUsual = startFrom === feed.settings.startFrom;
+    const state = isUsual ? null : encodeState(stateAt(startingState(startFrom), feed.address));
+    await committer.overwrite({ key, feed, state, records: [] });
+    await this.unload();
   }
 
-  /** Drops what was learnt from a state that is deleted, or that another task may change. */
-  async unload(): Promise<Leftovers | undefined> {
-    const buffer = this.#buffer;
-    this.#buffer = this.#loading = this.#document = undefined;
-    this.#lastError = this.#deliveryError = this.#transformError = null;
+  /** Drops what was learnt from a state that is deleted, or that another task may change. Gives the unwritten changes. */
+  async unload(): Promise<Found[]> {
+    const outbox = this.#outbox;
+    this.#outbox = this.#loading = this.#lastRead = undefined;
     this.#revived = false;
-    this.#failures = this.#transformFailures = 0;
+    this.#history.clearFailures();
     this.#changed();
-    return buffer && this.#stages.queue.remove(buffer);
+    if (!outbox) return [];
+    await this.#stages.committer.pause(outbox);
+    return this.#stages.committer.close(outbox);
   }
 
   #changed(): void {
     const { active } = this;
-    this.#stages.health.feedChanged(
-      this,
-      active && !!(this.#lastError ?? this.#transformError),
-      active && !!this.#deliveryError,
-    );
+    const { feed, transform, delivery } = this.#history.errors;
+    this.#stages.health.feedChanged(this, active && !!(feed ?? transform), active && !!delivery);
   }
 }

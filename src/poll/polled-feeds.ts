@@ -1,7 +1,7 @@
 import type { Feed } from '../config/feed.js';
 import { scopedKey } from '../config/feed-key.js';
-import type { Stages } from './poll.js';
 import { PolledFeed } from './polled-feed.js';
+import type { Stages } from './stages.js';
 
 /** Every listed feed, whichever task owns it. */
 export class PolledFeeds {

@@ -56,7 +56,7 @@ export interface PageContext {
 
 const LONGEST_FEED_TEXT = 1024;
 
-async function parse(reply: FetchReply, body: Buffer, context: PageContext, memo?: ReadMemo): Promise<ReadDocument> {
+async function parse(reply: FetchReply, context: PageContext, memo?: ReadMemo): Promise<ReadDocument> {
   const { feed, scheme, reservation, signal } = context;
   const { url, publicUrl, disguised, settings, http } = feed;
   const { servedUrl, contentType } = reply;
@@ -67,7 +67,7 @@ async function parse(reply: FetchReply, body: Buffer, context: PageContext, memo
   const markup = scheme?.needsMarkup || isConnectFormat(context.format);
   try {
     const options = { baseUrl, contentType, encoding, type, raw, namespaces, markup, maxBytes, reservation, signal };
-    return await readFeed(body, options, memo);
+    return await readFeed(reply.body ?? Buffer.alloc(0), options, memo);
   } catch (error) {
     const redact = redactFor(feed, reply);
     const ours = error instanceof RssSourceError;
@@ -145,12 +145,11 @@ function* describeAll(
 /** An older page gives `from`, as its items belong to the same feed. Rejects with the code `parse` or `too-large`. */
 export async function readPage(
   reply: FetchReply,
-  body: Buffer,
   context: PageContext,
   previous?: LastRead,
   from?: Origin,
 ): Promise<Page> {
-  const document = await parse(reply, body, context, previous?.memo);
+  const document = await parse(reply, context, previous?.memo);
   const origin = from ?? originOf(document, context, reply);
   const digests = packedFor(document.items.length);
   const items = await runInSlices(describeAll(document, reply, origin, context, previous, digests), context.signal);

@@ -1,8 +1,8 @@
 import type { EventEmitter } from 'eventemitter3';
 import type { Feed } from '../config/feed.js';
 import { maskBody, maskText } from '../config/mask.js';
-import type { CommitListener } from '../deliver/commit-queue.js';
-import type { FeedBuffer } from '../deliver/feed-buffer.js';
+import type { CommitListener } from '../deliver/committer.js';
+import type { Outbox } from '../deliver/outbox.js';
 import type { Prepared } from '../deliver/records.js';
 import type { FetchReply } from '../fetch/types.js';
 import { settlesWithin } from '../runtime/deadline.js';
@@ -42,23 +42,19 @@ export class Reporter implements CommitListener {
   }
 
   async written(records: readonly Prepared[]): Promise<void> {
-    for (const { record, original, skipped, withheld } of records) {
-      if (withheld) {
-        const { value: item } = record;
-        if (withheld === 'filtered' && this.#events.emit('filtered', { url: item.feed.url, item }) && sliceSpent())
-          await nextSlice();
-      } else if (skipped) {
+    for (const { record, original, skipped, result } of records) {
+      if (skipped) {
         this.#log.warn(`Skipped the item '${skipped.item.id.slice(0, 200)}' of ${skipped.url}: ${skipped.message}`);
         this.#events.emit('skipped', skipped);
-      } else {
-        const heard = original ? this.#events.emit('item', record, original) : this.#events.emit('item', record);
-        if (heard && sliceSpent()) await nextSlice();
-      }
+      } else if (result === 'filtered')
+        this.#events.emit('filtered', { url: record.value.feed.url, item: record.value });
+      else if (original) this.#events.emit('item', record, original);
+      else this.#events.emit('item', record);
+      if (sliceSpent()) await nextSlice();
     }
   }
 
-  dropped({ feed }: FeedBuffer, records: number): void {
-    if (records === 0) return;
+  dropped({ feed }: Outbox, records: number): void {
     this.#log.warn(
       `Dropped ${records} unwritten records of ${feed.publicUrl}, as other feeds wait for memory (maxBufferBytes). ` +
         'Those that are still in the feed or its older pages will be found again',

@@ -9,6 +9,8 @@ export interface Reservation {
 
 /** A reservation as its owner sees it. */
 export interface OwnedReservation extends Reservation {
+  /** The wait also ends, over the limit, once `mustGoOn` holds. That is asked whenever any reservation shrinks. */
+  grow(bytes: number, mustGoOn?: () => boolean): Promise<void> | undefined;
   /** Whether it has outgrown the part of the budget that is kept for small work. */
   isLarge(): boolean;
   /** Whether it is the one that may exceed the limit. */
@@ -37,53 +39,19 @@ const LARGE_SHARE = 3 / 4;
 /** Work is large above this share of the budget. */
 export const SMALL_SHARE = 1 / 128;
 
-/** What the budget does for an account. */
-interface Ledger {
-  grow(account: Account, bytes: number): Promise<void> | undefined;
-  settle(account: Account, bytes: number): void;
-  release(account: Account): void;
-  isLarge(account: Account): boolean;
-  isOverdrawn(account: Account): boolean;
-}
-
-/** Its fields belong to the budget. */
-class Account implements OwnedReservation {
-  bytes = 0;
+/** What one reservation holds. */
+interface Account {
+  bytes: number;
   /** With the bytes that it waits for. */
-  wanted = 0;
-  settled = false;
-  released = false;
-
-  constructor(
-    private readonly ledger: Ledger,
-    private readonly onRelease: (() => void) | undefined,
-  ) {}
-
-  grow(bytes: number): Promise<void> | undefined {
-    return this.ledger.grow(this, bytes);
-  }
-
-  settle(bytes: number): void {
-    this.ledger.settle(this, bytes);
-  }
-
-  release(): void {
-    if (!this.released) this.onRelease?.();
-    this.ledger.release(this);
-  }
-
-  isLarge(): boolean {
-    return this.ledger.isLarge(this);
-  }
-
-  isOverdrawn(): boolean {
-    return this.ledger.isOverdrawn(this);
-  }
+  wanted: number;
+  settled: boolean;
+  released: boolean;
 }
 
 interface Waiter {
   account: Account;
   bytes: number;
+  mustGoOn: (() => boolean) | undefined;
   resolve(): void;
   reject(error: Error): void;
 }
@@ -99,13 +67,6 @@ export class MemoryBudget {
   #used = 0;
   #overdrawn: Account | undefined;
   #waiters: Waiter[] = [];
-  readonly #ledger: Ledger = {
-    grow: (account, bytes) => this.#grow(account, bytes),
-    settle: (account, bytes) => this.#settle(account, bytes),
-    release: (account) => this.#release(account),
-    isLarge: (account) => this.#isLarge(account),
-    isOverdrawn: (account) => this.#overdrawn === account,
-  };
 
   constructor(limit: number) {
     this.limit = limit;
@@ -131,8 +92,15 @@ export class MemoryBudget {
     return this.#waiters.some(({ account }) => !this.#isLarge(account));
   }
 
-  reserve(onRelease?: () => void): OwnedReservation {
-    return new Account(this.#ledger, onRelease);
+  reserve(): OwnedReservation {
+    const account: Account = { bytes: 0, wanted: 0, settled: false, released: false };
+    return {
+      grow: (bytes, mustGoOn) => this.#grow(account, bytes, mustGoOn),
+      settle: (bytes) => this.#settle(account, bytes),
+      release: () => this.#release(account),
+      isLarge: () => this.#isLarge(account),
+      isOverdrawn: () => this.#overdrawn === account,
+    };
   }
 
   #changed(): void {
@@ -143,18 +111,21 @@ export class MemoryBudget {
     return wanted > this.limit * SMALL_SHARE;
   }
 
-  #grow(account: Account, bytes: number): Promise<void> | undefined {
+  #grow(account: Account, bytes: number, mustGoOn: Waiter['mustGoOn']): Promise<void> | undefined {
     if (account.released) return undefined;
     account.wanted += bytes;
-    if (this.#grant(account, bytes)) return undefined;
-    const granted = new Promise<void>((resolve, reject) => this.#waiters.push({ account, bytes, resolve, reject }));
+    if (this.#grant(account, bytes, mustGoOn)) return undefined;
+    const granted = new Promise<void>((resolve, reject) =>
+      this.#waiters.push({ account, bytes, mustGoOn, resolve, reject }),
+    );
     this.#changed();
     return granted;
   }
 
-  #grant(account: Account, bytes: number): boolean {
+  #grant(account: Account, bytes: number, mustGoOn: Waiter['mustGoOn']): boolean {
     if (account !== this.#overdrawn) {
-      if (this.#used + bytes <= this.limit * (this.#isLarge(account) ? LARGE_SHARE : 1)) this.#used += bytes;
+      const fits = this.#used + bytes <= this.limit * (this.#isLarge(account) ? LARGE_SHARE : 1);
+      if (fits || (this.#overdrawn && mustGoOn?.())) this.#used += bytes;
       else if (this.#overdrawn) return false;
       else {
         this.#overdrawn = account;
@@ -196,7 +167,7 @@ export class MemoryBudget {
     if (before.length === 0) return;
     this.#waiters = [];
     for (const waiter of before) {
-      if (this.#grant(waiter.account, waiter.bytes)) waiter.resolve();
+      if (this.#grant(waiter.account, waiter.bytes, waiter.mustGoOn)) waiter.resolve();
       else this.#waiters.push(waiter);
     }
     if (this.#waiters.length < before.length) this.#changed();

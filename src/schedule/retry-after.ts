@@ -29,7 +29,7 @@ export class RetryAfter {
   }
 
   /** Rests a host that has asked for a pause, and the one that answered for it after a redirect. Gives the pause's end. */
-  rest(host: string, answeredBy: string | undefined, ms: number | undefined, now: number): number {
+  pauseHost(host: string, answeredBy: string | undefined, ms: number | undefined, now: number): number {
     const until = ms ? now + ms : this.#guess(host, now);
     this.set(host, until);
     if (answeredBy) this.set(answeredBy, until);

@@ -1,10 +1,10 @@
 import { scopedKey } from '../config/feed-key.js';
 import type { KafkaLink } from '../deliver/link.js';
 import type { HandOver } from '../poll/hand-over.js';
-import type { Stages } from '../poll/poll.js';
 import type { PolledFeed } from '../poll/polled-feed.js';
 import type { PolledFeeds } from '../poll/polled-feeds.js';
 import type { Events } from '../poll/reporter.js';
+import type { Stages } from '../poll/stages.js';
 import { shareNextRun } from '../runtime/shared-run.js';
 import { nextTurn } from '../runtime/slices.js';
 import { taskOfKey } from '../schedule/task-of.js';
@@ -40,6 +40,11 @@ export class TaskAssignment {
     return this.#emptySince !== undefined && this.#feeds.size > 0 ? this.#emptySince : undefined;
   }
 
+  /** Whether the task has lost its place in the group, and not yet got another. */
+  get isLost(): boolean {
+    return this.#lost;
+  }
+
   opened(link: KafkaLink | undefined): void {
     this.#link = link;
     this.#open = true;
@@ -54,8 +59,8 @@ export class TaskAssignment {
   lost(): void {
     this.#lost = true;
     // A task that rejoins soon has had no outage to report.
-    this.#stages.queue.pauseAll(this.#stages.settings.health.timeoutMs);
-    for (const feed of this.#feeds.owned()) feed.doubt();
+    this.#stages.committer.pauseAll(this.#stages.settings.health.timeoutMs);
+    for (const feed of this.#feeds.owned()) feed.markNeedsReload();
   }
 
   assigned(partitions: readonly number[], link: KafkaLink): void {
@@ -64,10 +69,10 @@ export class TaskAssignment {
     for (const feed of this.#feeds.all()) {
       const ours = this.owns(feed.feed.key);
       if (ours && !feed.owned) feed.acquire();
-      else if (!ours && feed.owned) this.#handOver.send(feed.key, feed.release(), link);
-      else if (ours && this.#lost) feed.doubt();
+      else if (!ours && feed.owned) this.#handOver.send(feed.key, feed.release());
+      else if (ours && this.#lost) feed.markNeedsReload();
     }
-    if (this.#lost) this.#stages.queue.resumeAll();
+    if (this.#lost) this.#stages.committer.resumeAll();
     this.#lost = false;
     this.#announce();
   }
@@ -80,9 +85,8 @@ export class TaskAssignment {
 
   async removed(feed: PolledFeed): Promise<void> {
     if (this.#open) void this.#announceSoon();
-    const leftovers = await feed.release();
-    leftovers?.release();
-    if (leftovers?.records) this.#stages.reporter.removed(feed.feed, leftovers.records);
+    const records = (await feed.release()).reduce((sum, { changes }) => sum + changes.length, 0);
+    if (records > 0) this.#stages.reporter.removed(feed.feed, records);
   }
 
   owns(key: string): boolean {

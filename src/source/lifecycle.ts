@@ -2,9 +2,10 @@ import { hash } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import type { Feed } from '../config/feed.js';
 import type { Settings } from '../config/resolve.js';
-import { CommitQueue } from '../deliver/commit-queue.js';
+import { Committer } from '../deliver/committer.js';
 import { Destination } from '../deliver/destination.js';
-import type { KafkaLink } from '../deliver/link.js';
+import type { KafkaLink, Mailbox } from '../deliver/link.js';
+import type { Outbox } from '../deliver/outbox.js';
 import { RecordMaker } from '../deliver/records.js';
 import { createFetcher } from '../fetch/index.js';
 import { Connection } from '../kafka/connection.js';
@@ -14,15 +15,16 @@ import { offsetsTopicOf } from '../kafka/offsets.js';
 import type { ListLog } from '../kafka/types.js';
 import { ListFollower } from '../list/follower.js';
 import { HandOver } from '../poll/hand-over.js';
-import type { Stages } from '../poll/poll.js';
 import { PolledFeeds } from '../poll/polled-feeds.js';
 import { type Events, Reporter } from '../poll/reporter.js';
+import type { Stages } from '../poll/stages.js';
 import { settlesWithin, unlessAborted } from '../runtime/deadline.js';
 import { messageOf, RssSourceError, StateBlockedError } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
 import { MemoryBudget } from '../runtime/memory-budget.js';
 import { Scheduler } from '../schedule/scheduler.js';
-import { TransformStage } from '../transform/stage.js';
+import { HELD_SHARE } from '../transform/retries.js';
+import { TransformRunner } from '../transform/runner.js';
 import type { PollResult } from '../types/events.js';
 import type { SourceStatus } from '../types/status.js';
 import { TaskAssignment } from './assignment.js';
@@ -34,6 +36,8 @@ import { Watchdog } from './watchdog.js';
 const CLOSE_MS = 10_000;
 /** How long a stop may spend on saving validators, which only spare a fetch. */
 const VALIDATORS_MS = 1000;
+/** How much of `stopTimeoutMs` a stop waits for transforms, and for commits. The rest is for hand-overs. */
+const STOP_SHARES = { transforms: 1 / 2, commits: 2 / 3 };
 const FEEDS_AT_ONCE = 2000;
 /** How long `pollOnce` waits for the latest feed list. In an outage it polls the one that it has. */
 const LIST_MS = 2000;
@@ -78,12 +82,26 @@ export class Lifecycle {
     const maker = new RecordMaker(settings, () => (settings.sink ? undefined : destination.link?.sink));
     const scheduler = new Scheduler(settings, budget);
     const fetcher = createFetcher({ log });
-    const stage = new TransformStage({ settings, budget, scheduler, fetcher, feeds: () => this.feeds.size });
-    const queue = new CommitQueue({ destination, maker, stage, budget, monitor: health, listener: reporter, signal });
+    const runner = new TransformRunner({ settings, budget, scheduler, fetcher, feeds: () => this.feeds.size });
+    const held = { bytes: 0, limit: budget.limit * HELD_SHARE };
+    const committer = new Committer({ destination, budget, monitor: health, listener: reporter, signal });
+    const expectsHandOver = (key: string) => this.#mailbox?.expects(key) === true;
     this.#destination = destination;
-    this.stages = { settings, scheduler, fetcher, budget, queue, health, reporter };
+    this.stages = {
+      settings,
+      scheduler,
+      fetcher,
+      budget,
+      committer,
+      health,
+      reporter,
+      runner,
+      maker,
+      held,
+      expectsHandOver,
+    };
     this.feeds = new PolledFeeds(this.stages, feeds);
-    this.#handOver = new HandOver(this.feeds, this.stages, log, signal);
+    this.#handOver = new HandOver({ feeds: this.feeds, budget, mailbox: () => this.#mailbox as Mailbox, log, signal });
     this.assignment = new TaskAssignment(this.stages, this.feeds, this.#handOver, events);
     this.#watchdog = new Watchdog(this.stages, this.assignment);
     this.#configured = feeds;
@@ -103,9 +121,9 @@ export class Lifecycle {
   }
 
   status(): SourceStatus {
-    const { settings, health: monitor, budget, queue } = this.stages;
+    const { settings, health: monitor, budget, committer } = this.stages;
     const { health, deliveryError } = monitor;
-    const buffer = { records: queue.length + this.#handOver.length, bytes: budget.bytes, maxBytes: budget.limit };
+    const buffer = { records: this.#unwritten(committer.outboxes), bytes: budget.bytes, maxBytes: budget.limit };
     const feeds = this.feeds.owned().map((feed) => feed.status());
     return { name: settings.name, health, deliveryError, warnings: this.#watchdog.warnings, buffer, feeds };
   }
@@ -118,10 +136,10 @@ export class Lifecycle {
   }
 
   async start(): Promise<void> {
-    const { scheduler, queue, health } = this.stages;
+    const { scheduler, committer, health } = this.stages;
     if (!(await this.#opened()) || scheduler.running) return;
     scheduler.start();
-    queue.start();
+    committer.start();
     this.#watchdog.start();
     for (const feed of this.feeds.owned()) {
       feed.flush();
@@ -196,7 +214,7 @@ export class Lifecycle {
   }
 
   async #stopAll(): Promise<void> {
-    const { settings, scheduler, fetcher, queue, health, reporter } = this.stages;
+    const { settings, scheduler, fetcher, committer, health, reporter } = this.stages;
     const { stopTimeoutMs } = settings;
     const sound = health.health !== 'down' && !this.#fatal;
     health.closed(this.#fatal);
@@ -207,36 +225,51 @@ export class Lifecycle {
       feed.cancel();
       feed.flush();
     }
-    queue.stop(!this.#fatal);
+    this.#destination.link?.endBackOff();
+    committer.stop(!this.#fatal, stopTimeoutMs * STOP_SHARES.transforms);
     const { editor } = this.follower.list;
     const work = Promise.allSettled([this.#flush(sound), this.#opening, editor.close()]);
     if (!(await settlesWithin(this.#fatal?.code === 'fenced' ? 0 : stopTimeoutMs, work))) {
       if (!this.#fatal) this.#log.warn(`Stopping without the sink or store, which took over ${stopTimeoutMs} ms`);
     }
-    const unwritten = queue.length + this.#handOver.length;
-    if (unwritten > 0) {
-      this.#log.warn(
-        `Stopping with ${unwritten} unwritten records; only those still in their feeds will be found again`,
-      );
-    }
+    const dropped = this.#unwritten(committer.outboxes.filter(({ isAtRisk }) => isAtRisk));
+    const message = `Stopping with ${dropped} unwritten records; only those still in their feeds will be found again`;
+    if (dropped > 0) this.#log.warn(message);
     if (editor.unstored > 0) this.#log.warn(`Stopping with ${editor.unstored} changes to the feed list not stored`);
     this.#abandoned.abort(this.#ending.signal.reason);
-    queue.abandon();
+    committer.abandon();
     const closing = Promise.all([this.#close(), this.#listLog?.close(), fetcher.close()]);
     await settlesWithin(this.#destination.link ? Math.max(CLOSE_MS, stopTimeoutMs) : stopTimeoutMs, closing);
-    this.#events.emit('stopped', this.#fatal);
+    this.#events.emit('stopped', this.#fatal ?? (dropped > 0 ? new RssSourceError('sink', message) : undefined));
     await reporter.held();
   }
 
-  /** Resolves once all that has been found is written or given up. */
+  /** Resolves once all that has been found is written, handed over or given up. */
   async #flush(withValidators: boolean): Promise<void> {
-    const { queue } = this.stages;
-    await queue.drained();
-    const feeds = withValidators ? this.feeds.owned() : [];
-    for (const end = Date.now() + VALIDATORS_MS; feeds.length > 0 && Date.now() < end; await queue.drained()) {
+    const { committer, settings } = this.stages;
+    // A hand-over needs no place in the group, so it can be written while commits wait for a rebalance.
+    const commitsMs = this.assignment.isLost ? 0 : settings.stopTimeoutMs * STOP_SHARES.commits;
+    const isDrained = this.#mailbox
+      ? await settlesWithin(commitsMs, committer.drained())
+      : await committer.drained().then(() => true);
+    for (const outbox of this.#mailbox ? committer.outboxes : []) {
+      if (outbox.isAtRisk) this.#handOver.send(outbox.key, committer.close(outbox));
+    }
+    const feeds = withValidators && isDrained ? this.feeds.owned() : [];
+    for (const end = Date.now() + VALIDATORS_MS; feeds.length > 0 && Date.now() < end; await committer.drained()) {
       for (const feed of feeds.splice(0, FEEDS_AT_ONCE)) feed.saveValidators();
     }
     await this.#handOver.sent();
+  }
+
+  /** Present from the opening on, if the state is in Kafka. */
+  get #mailbox(): Mailbox | undefined {
+    return this.stages.settings.offsetStore ? undefined : this.#destination.link?.mailbox;
+  }
+
+  /** The records in these outboxes, and those that are being handed over. */
+  #unwritten(outboxes: readonly Outbox[]): number {
+    return outboxes.reduce((sum, { length }) => sum + length, this.#handOver.length);
   }
 
   async #close(): Promise<void> {
@@ -284,7 +317,7 @@ export class Lifecycle {
         lost: () => this.assignment.lost(),
         unreachable: (error) => health.unreachable(error),
         wants: (key) => this.#open && !this.#stopping && this.#handOver.wants(key),
-        message: (message) => this.#handOver.receive(message, link),
+        message: (message) => void this.#handOver.receive(message),
         warning: (warning) => reporter.warning(warning),
         fatal: (error) => this.#fail(error),
       },

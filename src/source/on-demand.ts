@@ -2,9 +2,9 @@
 import { pollThroughOwners } from '../list/fleet.js';
 import type { ListFollower } from '../list/follower.js';
 import { unknownFeed } from '../list/list.js';
-import type { Stages } from '../poll/poll.js';
 import type { PolledFeed } from '../poll/polled-feed.js';
 import type { PolledFeeds } from '../poll/polled-feeds.js';
+import type { Stages } from '../poll/stages.js';
 import { RssSourceError } from '../runtime/errors.js';
 import type { PollResult } from '../types/events.js';
 import type { TaskAssignment } from './assignment.js';

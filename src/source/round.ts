@@ -1,5 +1,5 @@
-import type { Stages } from '../poll/poll.js';
 import type { PolledFeed } from '../poll/polled-feed.js';
+import type { Stages } from '../poll/stages.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
 import type { PollResult } from '../types/events.js';
 import type { HealthMonitor } from './health.js';
@@ -17,7 +17,7 @@ function inFairOrder(feeds: readonly PolledFeed[]): Iterable<[index: number, fee
  * running source as soon as one fails, since that is tried again for as long as it takes; the polls go on.
  */
 export async function pollAll(feeds: readonly PolledFeed[], stages: Stages<HealthMonitor>): Promise<PollResult[]> {
-  const { scheduler, queue, health, budget } = stages;
+  const { scheduler, committer, health, budget } = stages;
   const results = new Array<PollResult>(feeds.length);
   let failure = health.stall;
   let left = failure ? 0 : feeds.length;
@@ -26,7 +26,7 @@ export async function pollAll(feeds: readonly PolledFeed[], stages: Stages<Healt
     finish = resolve;
   });
   // With no retries in the background, nothing would make room for the polls that remain.
-  const stuck = () => failure !== undefined && !scheduler.running && queue.down && budget.contended;
+  const stuck = () => failure !== undefined && !scheduler.running && committer.isOutage && budget.contended;
   const cancelIfStuck = () => {
     if (stuck()) for (const feed of feeds) feed.cancel();
   };

@@ -1,4 +1,4 @@
-import type { Stages } from '../poll/poll.js';
+import type { Stages } from '../poll/stages.js';
 import { MINUTE } from '../runtime/clock.js';
 import type { HostQueue } from '../schedule/hosts.js';
 import type { Scheduled } from '../schedule/scheduler.js';

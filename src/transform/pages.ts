@@ -114,7 +114,7 @@ export class Pages {
     const { retryAfter } = this.#parts.scheduler;
     const now = Date.now();
     const ms = MAY_ASK_FOR_A_PAUSE.has(status) ? retryAfterMs(headers, now) : undefined;
-    if (ms || status === 429) retryAfter.rest(host, new URL(servedUrl).host, ms, now);
+    if (ms || status === 429) retryAfter.pauseHost(host, new URL(servedUrl).host, ms, now);
   }
 
   #responseOf(reply: FetchReply): Response {

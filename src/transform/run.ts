@@ -15,17 +15,17 @@ import type { FeedRecord } from '../types/item.js';
 import type { TransformContext } from '../types/transform.js';
 import { Pages, type PagesParts } from './pages.js';
 
-export interface Input {
+export interface TransformInput {
   feed: Feed;
-  /** It is left as it is: the transforms get a copy. Throws if the item can have no record. */
+  /** The transforms get a copy of it. Throws if the item can have no record. */
   record(): FeedRecord;
   served: Served | undefined;
   /** The caller aborts it if the record is no longer wanted, and the run when its time is up. */
   controller: AbortController;
 }
 
-export type Outcome =
-  | { type: 'record'; record: FeedRecord; bytes: number }
+export type TransformResult =
+  | { type: 'record'; record: FeedRecord; original: FeedRecord; bytes: number }
   | { type: 'filtered' }
   | { type: 'skipped'; reason: SkipReason; message: string }
   | { type: 'failed'; cause: Error };
@@ -74,9 +74,10 @@ function sizeOf(record: FeedRecord, { sink, format }: Settings): number {
   }
 }
 
-async function apply(input: Input, context: TransformContext, settings: Settings): Promise<Outcome> {
+async function apply(input: TransformInput, context: TransformContext, settings: Settings): Promise<TransformResult> {
   const { transforms } = input.feed.settings;
-  let record = structuredClone(input.record());
+  const original = input.record();
+  let record = structuredClone(original);
   for (const [index, transform] of transforms.entries()) {
     context.signal.throwIfAborted();
     const result = await transform(record, context);
@@ -89,27 +90,27 @@ async function apply(input: Input, context: TransformContext, settings: Settings
   if (problem) throw new TypeError(`it returned ${problem}`);
   const { topic, key, value, headers } = record;
   record = { ...(topic === undefined ? {} : { topic }), key, value, headers: { ...headers } };
-  return { type: 'record', record, bytes: sizeOf(record, settings) };
+  return { type: 'record', record, original, bytes: sizeOf(record, settings) };
 }
 
 /** Never rejects. It ends once the signal is aborted, whether or not the transform does. */
 export async function runTransforms(
-  input: Input,
-  room: Reservation,
+  input: TransformInput,
+  reservation: Reservation,
   parts: PagesParts & { settings: Settings },
-): Promise<Outcome> {
+): Promise<TransformResult> {
   const { feed, served, controller } = input;
   const { signal } = controller;
   const ms = parts.settings.transformTimeoutMs;
   const deadline = new Deadline(ms, () =>
     controller.abort(new RssSourceError('timeout', `it took over transformTimeoutMs (${ms} ms)`)),
   );
-  const pages = new Pages(parts, feed, served, room, deadline);
+  const pages = new Pages(parts, feed, served, reservation, deadline);
   try {
     const context = { signal, fetch: (url: string) => pages.fetch(url) };
-    const outcome = await unlessAborted(apply(input, context, parts.settings), signal);
-    if (outcome.type === 'record' && pages.masked) outcome.record.headers['rss.masked'] = 'true';
-    return outcome;
+    const result = await unlessAborted(apply(input, context, parts.settings), signal);
+    if (result.type === 'record' && pages.masked) result.record.headers['rss.masked'] = 'true';
+    return result;
   } catch (error) {
     return failureOf(error, pages);
   } finally {
@@ -117,7 +118,7 @@ export async function runTransforms(
   }
 }
 
-function failureOf(error: unknown, { redact }: Pages): Outcome {
+function failureOf(error: unknown, { redact }: Pages): TransformResult {
   try {
     const cause = safeCause(error, redact);
     const isInvalid = isRecord(error) && error.code === 'invalid';

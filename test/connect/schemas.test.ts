@@ -162,14 +162,6 @@ describe.each(Object.keys(serializers))('a %s serializer', (name) => {
       feed: { link: 'https://example.org/', labels: { desk: 'sea' } },
     });
   }, 120_000);
-
-  test('with the schema of 0.1.0 writes the fields that it has', async () => {
-    const [{ contentType, fullContentType, language, image, text, ...item }, written] = await roundTrip(
-      released,
-      plainText(),
-    );
-    expect(written).toEqual({ ...item, feed: { url: item.feed.url, title: item.feed.title } });
-  }, 120_000);
 });
 
 test('the Avro fields that 0.1.0 lacks have defaults, and the others are as they were', () => {

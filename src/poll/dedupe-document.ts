@@ -8,46 +8,43 @@ import { OlderItems } from '../dedupe/older-items.js';
 import { type Overlap, overlapOf } from '../dedupe/overlap.js';
 import { packedCount, unpackDigests } from '../dedupe/packed-digests.js';
 import { idProvesNothing } from '../dedupe/pairing.js';
-import { type Plan, planFor } from '../dedupe/plan.js';
+import { type Plan, type PlanOptions, planFor } from '../dedupe/plan.js';
 import { type Backlog, modeOf, startOf, withFields, withHabit } from '../dedupe/state.js';
 import { withValidators } from '../dedupe/validators.js';
-import type { FetchReply } from '../fetch/types.js';
 import { schemeOf } from '../legacy/index.js';
 import { DAY } from '../runtime/clock.js';
 import type { RssSourceError } from '../runtime/errors.js';
 import { runInSlices } from '../runtime/slices.js';
 import type { Warning } from '../types/warning.js';
-import { type Walk, type WalkContext, walkOlderPages } from './older-pages.js';
-import { type LastRead, type Page, readPage } from './read-page.js';
-
-export type { LastRead } from './read-page.js';
+import type { FeedDocument } from './feed-document.js';
+import { type Walk, walkOlderPages } from './older-pages.js';
+import type { LastRead, Page } from './read-page.js';
 
 /** For this many polls a failing older page holds back the newer items, so that all still arrive oldest first. */
 const ATTEMPTS_IN_ORDER = 3;
 /** After that the newer items go ahead, and the page is tried for this long. */
 const BACKLOG_MS = DAY;
 
-export interface DocumentInput extends Omit<WalkContext, 'scheme'> {
+export interface DedupeInput extends Pick<PlanOptions, 'unwrittenSince'> {
   state: FeedState;
-  reply: FetchReply;
-  body: Buffer;
   /** Whether validators were sent. */
   conditional: boolean;
-  previous: LastRead | undefined;
   /** Whether records are keyed by their link. */
   byLink: boolean;
   /** The items on which a transform has failed. */
   failed: Pick<ReadonlySet<number>, 'has'> | undefined;
 }
 
-export interface Processed {
+export interface Deduped {
+  /** When the document was compared. */
+  at: number;
   /** In the order of delivery. */
   changes: Change[];
   /** Once all changes are written. The very object that was given, if nothing differs. */
   state: FeedState;
   /** False if all that differs can be learnt again from the next document, as validators can. */
   mustSave: boolean;
-  read: LastRead | undefined;
+  read?: LastRead;
   warnings: Warning[];
   /** Why items may have been missed. */
   gap?: string;
@@ -72,13 +69,14 @@ interface CatchUp extends Walk {
 
 /** Fetches the older pages of a document if items may have rolled off it. */
 async function catchUp(
+  document: FeedDocument,
   page: Page,
   known: Identified,
-  state: FeedState,
-  context: WalkContext & Pick<DocumentInput, 'failed'>,
+  { state, failed }: DedupeInput,
   now: number,
 ): Promise<CatchUp> {
-  const { feed, scheme, signal } = context;
+  const { feed, signal } = document.context;
+  const scheme = schemeOf(state);
   const { settings } = feed;
   const open = state.backlog?.since === undefined ? undefined : state.backlog;
   // An empty document must not pass for the end of the pages that are still to be fetched.
@@ -100,10 +98,9 @@ async function catchUp(
     OlderItems.open(state, known.matches, open ?? { ...backlog, since: undefined }, !apart),
     signal,
   );
-  const walk = await walkOlderPages(page, older, backlog.archive === true, context);
+  const walk = await walkOlderPages(page, older, backlog.archive === true, document, scheme);
   // The loss of a failed item is reported as a skip.
-  if (!walk.failure && !apart && context.failed && older.lacksOnly(context.failed))
-    return { missed: walk.missed, overlap };
+  if (!walk.failure && !apart && failed && older.lacksOnly(failed)) return { missed: walk.missed, overlap };
   if (!walk.failure) return { ...walk, overlap };
   const attempts = backlog.attempts + 1;
   if (!open && attempts <= ATTEMPTS_IN_ORDER) return { ...walk, backlog: { attempts }, overlap };
@@ -129,29 +126,41 @@ function warningsOf({ publicUrl: url }: Feed, plan: Plan, validatorsStuck: boole
 }
 
 /** Rejects with the code `parse` or `too-large` if the document cannot be read. */
-export async function processDocument(input: DocumentInput): Promise<Processed> {
-  const { feed, state, reply, body, conditional, signal } = input;
+export async function dedupeDocument(document: FeedDocument, input: DedupeInput): Promise<Deduped> {
+  const { state, conditional, unwrittenSince } = input;
+  const { reply, context } = document;
+  const { feed, signal } = context;
   const { settings } = feed;
-  const context = { scheme: schemeOf(state), ...input };
+  const scheme = schemeOf(state);
   // The host's function may look at anything, the feed's title or the clock, so it sees every item every time.
-  const previous = typeof settings.dedupe === 'function' ? undefined : input.previous;
-  const page = await readPage(reply, body, context, previous);
+  let page = await document.read(scheme, typeof settings.dedupe === 'function' ? undefined : document.previous);
   const now = Date.now();
   const rules = { mode: modeOf(settings), now };
   let known = await runInSlices(identify(state, page.items, [], rules), signal);
+  if (known.matches.some(({ entry, detail }) => !entry && !detail)) {
+    // An item was passed over as unchanged that this state does not know, as when another process has written it.
+    page = await document.read(scheme);
+    known = await runInSlices(identify(state, page.items, [], rules), signal);
+  }
 
-  const { missed, gap, failure: pageFailure, backlog, overlap } = await catchUp(page, known, state, context, now);
+  const { missed, gap, failure: pageFailure, backlog, overlap } = await catchUp(document, page, known, input, now);
   if (backlog && backlog.since === undefined) {
     const waiting = { ...state, backlog, goneAt: undefined };
-    return { changes: [], state: waiting, mustSave: true, read: previous, warnings: [], pageFailure, waiting: true };
+    return { at: now, changes: [], state: waiting, mustSave: true, warnings: [], pageFailure, waiting: true };
   }
   if (missed.length > 0) known = await runInSlices(identify(state, page.items, missed, rules), signal);
 
-  const options = { settings, now, unfinished: backlog !== undefined, keepsForeign: context.scheme?.knowsIds ?? true };
+  const options = {
+    settings,
+    now,
+    unfinished: backlog !== undefined,
+    keepsForeign: scheme?.knowsIds ?? true,
+    unwrittenSince,
+  };
   let plan = await runInSlices(planFor(state, known, options), signal);
   if (!plan) {
     // An item that stands unchanged is due, as when its edit was held back.
-    const { items } = await readPage(reply, body, context);
+    const { items } = await document.read(scheme);
     known = await runInSlices(identify(state, items, missed, rules), signal);
     plan = (await runInSlices(planFor(state, known, options), signal)) as Plan;
   }
@@ -168,6 +177,7 @@ export async function processDocument(input: DocumentInput): Promise<Processed> 
   const validators = known.stamped && known.matches.some(idProvesNothing) ? {} : reply.validators;
   const next = withValidators(walked, { validators, conditional, hasNews: plan.hasNews, now });
   return {
+    at: now,
     changes: plan.changes,
     state: next,
     mustSave: plan.mustSave || walked !== plan.state || next.habits !== walked.habits,

@@ -1,4 +1,4 @@
-// Changes that a former owner of the feed found against another state, and could not write.
+// Changes that were found against another state: by a former owner of the feed, or before the state was loaded again.
 import type { FeedSettings } from '../config/feed.js';
 import type { Steps } from '../runtime/slices.js';
 import type { Change } from './change.js';
@@ -31,27 +31,38 @@ function follows({ origin: { digests, before } }: Change, entry: Entry): boolean
   return madeFromIt && earlierPlace(entry, digests) < 0;
 }
 
-/** Those of the changes that `state` has not seen, named as it names their items, and the state once they are written. */
-export function* planLate(
+export interface Merged {
+  /** For each change that the state has not seen, the same version under the names that the state gives its item. */
+  changes: Map<Change, Change>;
+  /** Once they are written. */
+  state: FeedState;
+}
+
+/** Dedupes the changes against `state`. */
+export function* mergeChanges(
   state: FeedState,
-  late: readonly Change[],
+  given: readonly Change[],
   settings: FeedSettings,
   now: number,
-): Steps<{ changes: Change[]; state: FeedState }> {
-  if (late.length === 0) return { changes: [], state };
+): Steps<Merged> {
+  const changes = new Map<Change, Change>();
+  if (given.length === 0) return { changes, state };
   const mode = modeOf(settings);
-  const items = yield* groupBy(late, ({ origin }) => origin.item);
+  const items = yield* groupBy(given, ({ origin }) => origin.item);
   // The state is likeliest to know an item in its last version.
   const latest = new Map<number, Match>();
   const numbers = new Map<Match, number>();
-  yield* each(late, (change) => {
+  yield* each(given, (change) => {
     if (items.get(change.origin.item)?.at(-1) !== change) return;
     const match = matchOf(change);
     latest.set(change.origin.item, match);
     numbers.set(match, change.origin.item);
   });
   const matches = [...latest.values()];
-  const memory = yield* recall(state, matches, [...latest.keys(), ...late.map(({ origin }) => origin.digests.version)]);
+  const memory = yield* recall(state, matches, [
+    ...latest.keys(),
+    ...given.map(({ origin }) => origin.digests.version),
+  ]);
 
   const pairing = new Pairing(matches, memory.entries);
   yield* byId(pairing);
@@ -65,9 +76,8 @@ export function* planLate(
   yield* bySameWords(pairing, state.habits?.includes('rewritten-ids') === true);
 
   const writer = yield* EntryWriter.open(memory, matches, mode, now);
-  const changes: Change[] = [];
   const added: Entry[] = [];
-  yield* each(late, (change) => {
+  yield* each(given, (change) => {
     const item = latest.get(change.origin.item) as Match;
     const match = { ...matchOf(change), shared: item.shared };
     let { entry } = item;
@@ -86,15 +96,15 @@ export function* planLate(
     if (!isNews) return;
     const own = writer.send(match, entry, match.detail);
     if (change.origin.older) own.origin.older = true;
-    changes.push(own);
+    changes.set(change, own);
   });
-  if (changes.length === 0) return { changes, state };
+  if (changes.size === 0) return { changes, state };
 
   const saved = yield* memory.save(memory.present, [...added, ...writer.retired.filter(({ leftAt }) => leftAt > 0)]);
   const counts = state.items ? tally(memory.present, now) : {};
   // The feed may have moved on from a version that is sent now, which a 304 would hide.
   const next = { ...state, ...saved, ...counts, ...NO_VALIDATORS };
   // Another item may have taken a link meanwhile.
-  const byLink = changes.filter(({ linkKey }) => linkKey !== undefined);
+  const byLink = [...changes.values()].filter(({ linkKey }) => linkKey !== undefined);
   return { changes, state: byLink.length > 0 ? yield* withLinkKeys(state, next, byLink) : next };
 }

@@ -4,16 +4,16 @@ import { describe, expect, test } from 'vitest';
 import { resolveConfig } from '../../src/config/resolve.js';
 import {
   encodeState,
+  mergeChanges,
   NO_STATE,
-  planLate,
+  settle,
   startingState,
   summaryOf,
   validatorsFor,
-  withSkipped,
-  withUnsent,
 } from '../../src/dedupe/index.js';
 import { decodeState } from '../../src/legacy/index.js';
-import { processDocument } from '../../src/poll/process-document.js';
+import { dedupeDocument } from '../../src/poll/dedupe-document.js';
+import { FeedDocument } from '../../src/poll/feed-document.js';
 import { runAtOnce } from '../../src/runtime/slices.js';
 import { createMemoryOffsetStore, createMemorySink } from '../../src/testing/index.js';
 import { older, setClock } from '../core/rig.js';
@@ -25,6 +25,9 @@ const URL = 'https://example.org/feed';
 const stored = (state) => decodeState(encodeState(state), URL);
 const viaJson = (changes) => JSON.parse(JSON.stringify(changes));
 const named = (changes) => changes.map(({ kind, value }) => (kind === 'new' ? '+' : '~') + value.title).join(' ');
+const withUnsent = (state, remaining) => runAtOnce(settle(state, [], remaining, Date.now())).stored;
+const skipped = (change) => ({ change, result: 'skipped' });
+const withSkipped = (state, changes) => runAtOnce(settle(state, changes.map(skipped), [], Date.now())).state;
 const titled = (title, id = 'a') => rss(item(id, `<title>${title}</title>`));
 
 /** One owner of a feed, which reads documents into its state. `pages` gives the body at an older page's URL. */
@@ -44,33 +47,26 @@ function owner(state = NO_STATE, options = {}) {
     async poll(document, pages) {
       const reply = replyOf(document, URL);
       const fetchPage = async (url) => replyOf(pages(url), url);
-      const input = {
-        feed,
-        state: this.state,
-        reply,
-        body: reply.body,
-        conditional: true,
-        previous: this.read,
-        fetchPage,
-      };
-      const result = await processDocument({ ...input, format: 'json', signal: new AbortController().signal });
+      const context = { feed, format: 'json', signal: new AbortController().signal };
+      const input = { state: this.state, conditional: true, unwrittenSince: Infinity };
+      const result = await dedupeDocument(new FeedDocument(reply, context, this.read, fetchPage), input);
       ({ state: this.state, read: this.read } = result);
       if (result.gap) this.gaps++;
       return result.changes;
     },
     late(changes) {
-      const result = runAtOnce(planLate(this.state, viaJson(changes), feed.settings, Date.now()));
+      const result = runAtOnce(mergeChanges(this.state, viaJson(changes), feed.settings, Date.now()));
       this.state = stored(result.state);
-      return result.changes;
+      return [...result.changes.values()];
     },
   };
 }
 
-describe('withUnsent', () => {
+describe('a state with changes remaining', () => {
   test.each(['content', 'id', ({ title }) => title])('leaves the rest to be found again, by %s', async (dedupe) => {
     const first = owner(NO_STATE, { dedupe });
     const changes = await first.poll(feedOf('cba'));
-    const state = stored(runAtOnce(withUnsent(first.state, changes.slice(1))));
+    const state = stored(withUnsent(first.state, changes.slice(1)));
     expect(validatorsFor(state, Date.now())).toBeUndefined();
     const again = await owner(state, { dedupe }).poll(feedOf('cba'));
     expect(again.map(({ origin, ...record }) => record)).toEqual(
@@ -83,7 +79,7 @@ describe('withUnsent', () => {
     const changes = [];
     for (const title of 'xyz') changes.push(...(await first.poll(titled(title))));
     const after = async (written, title) =>
-      named(await owner(runAtOnce(withUnsent(first.state, changes.slice(written)))).poll(titled(title)));
+      named(await owner(withUnsent(first.state, changes.slice(written))).poll(titled(title)));
     expect([await after(0, 'z'), await after(1, 'z'), await after(1, 'x'), await after(2, 'y')]).toEqual([
       '+z',
       '~z',
@@ -96,7 +92,7 @@ describe('withUnsent', () => {
     const first = owner();
     await first.poll(feedOf('pa'));
     const unsent = [...(await first.poll(feedOf('pba'))), ...(await first.poll(feedOf('pc')))];
-    const next = owner(runAtOnce(withUnsent(first.state, unsent)));
+    const next = owner(withUnsent(first.state, unsent));
     expect([named(await next.poll(feedOf('pc'))), named(await next.poll(feedOf('pc'))), next.gaps]).toEqual([
       '+c',
       '',
@@ -110,15 +106,15 @@ describe('withUnsent', () => {
     await first.poll(feedOf('ba'));
     const edited = item('a', '<title>edited</title>');
     const unsent = [...(await first.poll(rss(item('b') + edited))), ...(await first.poll(feedOf('cb')))];
-    const next = owner(runAtOnce(withUnsent(first.state, unsent)));
+    const next = owner(withUnsent(first.state, unsent));
     const changes = await next.poll(feedOf('cb', older('/2')), () => rss(edited + item('before')));
     expect([named(changes), next.gaps]).toEqual(['~edited +c', 0]);
   });
 });
 
-describe('withSkipped', () => {
+describe('a state with a skipped change', () => {
   const skip = (source, changes) => {
-    source.state = stored(runAtOnce(withSkipped(source.state, changes)));
+    source.state = stored(withSkipped(source.state, changes));
   };
 
   test.each(['content', 'id'])('does not try that version again, and the next is new, by %s', async (dedupe) => {
@@ -154,7 +150,7 @@ describe('withSkipped', () => {
   });
 });
 
-describe('planLate', () => {
+describe('a merge', () => {
   /** The changes that a former owner found after the document `shared`, and a new owner of the same state. */
   async function handOver(shared, documents, options) {
     const former = owner(NO_STATE, options);
@@ -233,7 +229,7 @@ test('any prefix of an outage, a crash and late changes deliver each item as new
       for (let count = 0; count < polls; count++) queued.push(...(await poll(former, 10 * MINUTE)));
       written.push(...queued.splice(0, Math.floor((queued.length * share) / 10)));
 
-      const next = owner(stored(runAtOnce(withUnsent(former.state, queued))));
+      const next = owner(stored(withUnsent(former.state, queued)));
       if (late === 1) written.push(...next.late(queued));
       written.push(...(await poll(next, 10 * MINUTE)));
       if (late > 0) written.push(...next.late(queued));

@@ -1,0 +1,456 @@
+import { crc32 } from 'node:zlib';
+import type { Feed } from '../config/feed.js';
+import {
+  type Change,
+  encodeState,
+  type FeedState,
+  mergeChanges,
+  NO_STATE,
+  type Outcome,
+  presentItems,
+  settle,
+  shareTexts,
+  stateAt,
+  withFields,
+} from '../dedupe/index.js';
+import { decodeState } from '../legacy/index.js';
+import type { RssSourceError } from '../runtime/errors.js';
+import type { OwnedReservation } from '../runtime/memory-budget.js';
+import { runAtOnce, runInSlices } from '../runtime/slices.js';
+import type { Limits } from './batch-limits.js';
+import { ChangeQueue, type Found, foundOf, type Queued, type QueueParts } from './change-queue.js';
+import type { Write } from './destination.js';
+import type { Refusal } from './link.js';
+import type { Prepared } from './records.js';
+import { type Delivery, type WaitingPoll, WaitingPolls } from './waiting-polls.js';
+
+export interface OutboxOwner {
+  /** Told why the sink or store has not taken the feed's records, and with no error that it has. */
+  deliveryChanged(error: RssSourceError | undefined): void;
+  /** Told when a transform has failed, and with no error once no item waits to be tried again. */
+  transformChanged(error: RssSourceError | undefined): void;
+}
+
+/** One feed's part of a commit. */
+export interface Batch extends Write {
+  readonly state: string;
+  readonly outcomes: ReadonlyMap<Queued, Outcome>;
+  readonly sequence: number;
+  /** The outbox's state when the batch was taken, and that state with the outcomes entered. */
+  readonly before: FeedState;
+  readonly after: FeedState;
+  readonly counts: Counts;
+}
+
+type Counts = Pick<FeedState, 'sent' | 'lastItemAt'>;
+
+/** How long records wait for those behind them to share their commit, and for the retry of a failed item. */
+const WAIT_MS = { toShare: 100, forRetry: 1000 };
+/** Each commit encodes all that is still unsent, so a long queue waits a millisecond for every so many changes. */
+const CHANGES_A_MS = 20;
+
+/** Stands in for a stored state, which would double what a feed costs in memory. */
+const checksumOf = (stored: string | undefined) =>
+  stored === undefined ? -1 : crc32(stored) * 2 ** 20 + (stored.length % 2 ** 20);
+
+const changesOf = (queued: readonly Queued[]) => queued.map(({ change }) => change);
+const ofState = (outcomes: Batch['outcomes']) => [...outcomes].flatMap(([{ isReport }, one]) => (isReport ? [] : one));
+
+/**
+ * The only writer of one feed's state. It holds the state that polls compare with, which counts every queued change as
+ * written, and the queue itself. Whatever has to reach the store gets the next sequence number.
+ */
+export class Outbox {
+  readonly key: string;
+  readonly owner: OutboxOwner;
+  readonly #parts: QueueParts;
+  #feed: Feed;
+  #state = NO_STATE;
+  /** Apart from the state, so that a commit does not change what a poll is comparing with. */
+  #counts: Counts = NO_STATE;
+  #storedChecksum = -1;
+  #sequence = 0;
+  /** The last number that the stored state knows of, and the last that calls for a commit even with no record. */
+  #storedSequence = 0;
+  #requestedSequence = 0;
+  /** These two are absent while they would be empty, which for most feeds is nearly always. */
+  #queue: ChangeQueue | undefined;
+  #polls: WaitingPolls | undefined;
+  /** The polls whose retries are under way, and when the last of them began. */
+  #retries: { polls: number; since: number } | undefined;
+  /** Since when a commit could begin, but waits for more transforms. */
+  #readySince: number | undefined;
+  #wake: (() => void) | undefined;
+  #toldError: RssSourceError | undefined;
+  /** A batch that is being committed, or whose commit failed and may still have gone through. */
+  #unconfirmed: Batch | undefined;
+  #needsReload = false;
+  #isStale = false;
+  #status: 'running' | 'paused' | 'stopping' | 'closed' = 'running';
+
+  /** Throws if `stored` is damaged. */
+  constructor(feed: Feed, key: string, stored: string | undefined, owner: OutboxOwner, parts: QueueParts) {
+    this.#feed = feed;
+    this.key = key;
+    this.owner = owner;
+    this.#parts = parts;
+    this.#open(stored);
+  }
+
+  get feed(): Feed {
+    return this.#feed;
+  }
+
+  get state(): FeedState {
+    return this.#state;
+  }
+
+  get counts(): Counts {
+    return this.#counts;
+  }
+
+  /** The number of changes that wait for a transform or the sink. */
+  get length(): number {
+    return this.#queue?.queued.length ?? 0;
+  }
+
+  /** The items on which a transform has failed. */
+  get failed(): Pick<ReadonlySet<number>, 'has' | 'size'> | undefined {
+    return this.#queue?.retries;
+  }
+
+  /** When the oldest change in memory was found. */
+  get unwrittenSince(): number {
+    return this.#queue?.changes.reduce((since, { arrival }) => Math.min(since, arrival.at), Infinity) ?? Infinity;
+  }
+
+  /** Whether a change waits whose item is not in the feed's last document. */
+  get holdsItemsThatLeft(): boolean {
+    const present = this.length > 0 ? presentItems(this.#state) : undefined;
+    return this.#queue?.queued.some(({ change }) => !present?.has(change.origin.item)) === true;
+  }
+
+  /** Whether the store lacks something that it must have. */
+  get isDirty(): boolean {
+    return this.#storedSequence < this.#sequence || this.length > 0;
+  }
+
+  /** Whether the store has to be asked before the next commit. */
+  get needsReload(): boolean {
+    return this.#needsReload;
+  }
+
+  /** Whether a poll waits, or records were written that no poll has been told of. */
+  get hasWaitingPolls(): boolean {
+    return this.#polls !== undefined;
+  }
+
+  /** Whether a stop would lose anything. It does not if the store has all changes as unsent, and the feed their items. */
+  get isAtRisk(): boolean {
+    return this.length > 0 && (this.#canCommit || this.#storedSequence < this.#sequence || this.holdsItemsThatLeft);
+  }
+
+  get isClosed(): boolean {
+    return this.#status === 'closed';
+  }
+
+  /** Whether a reload or a commit is due, or transforms are under way that will lead to one. */
+  get hasWork(): boolean {
+    const isTransforming = this.#status === 'running' && (this.length > 0 || this.#retries !== undefined);
+    return this.#needsReload || this.#canCommit || isTransforming;
+  }
+
+  /** All up to this number is committed, but for the failed items. */
+  get #committedSequence(): number {
+    const queued = this.#queue?.queued ?? [];
+    return queued.reduce((last, { sequence }) => Math.min(last, sequence - 1), this.#storedSequence);
+  }
+
+  get #canCommit(): boolean {
+    const wanted = this.length > 0 ? this.#requestedSequence : this.#sequence;
+    return this.#storedSequence < wanted || this.#queue?.isReady === true;
+  }
+
+  /** Adds what a poll has found against `state`, at this time, and the state that follows. Takes over the reservation. */
+  append(next: FeedState, found: Found = { changes: [] }, at = Date.now(), reservation?: OwnedReservation): void {
+    this.#state = next;
+    this.#enqueue(found, at, ++this.#sequence, reservation);
+  }
+
+  /** For a state that is not worth a commit of its own, such as one with new validators. */
+  refresh(next: FeedState): void {
+    this.#isStale ||= next !== this.#state;
+    this.#state = next;
+  }
+
+  /** The feed has new options or a new URL, under the same key. What is queued stays. */
+  retarget(feed: Feed): void {
+    this.#feed = feed;
+    this.refresh(stateAt(this.#state, feed.address));
+  }
+
+  /** Has what `refresh` was given stored, unless another process has written since. Tells whether there is any. */
+  appendStale(): boolean {
+    if (!this.#isStale || this.isDirty) return false;
+    this.append(this.#state);
+    this.markNeedsReload();
+    return true;
+  }
+
+  /** Adds those of the changes, found against another state, that this one has not seen. */
+  merge(found: readonly Found[], sequence = this.#sequence + 1): void {
+    const now = Date.now();
+    const all = found.flatMap(({ changes }) => changes);
+    const merged = runAtOnce(mergeChanges(this.#state, all, this.#feed.settings, now));
+    if (merged.changes.size === 0) return;
+    this.#state = merged.state;
+    this.#sequence++;
+    for (const { changes, ...poll } of found) {
+      this.#enqueue({ ...poll, changes: changes.flatMap((change) => merged.changes.get(change) ?? []) }, now, sequence);
+    }
+  }
+
+  /**
+   * Gives the failed items another try, and resolves once those tries and all that was added so far are committed.
+   * `seen` is the state if a poll has just shown it to be true of the feed.
+   */
+  deliver(seen?: FeedState): Promise<Delivery> {
+    return new Promise((done) => {
+      const tries = this.#queue?.retry(seen);
+      const poll = { sequence: tries ? Infinity : this.#sequence, done };
+      this.#polls ??= new WaitingPolls();
+      this.#polls.add(poll);
+      if (tries) void this.#awaitRetries(tries, poll);
+      this.wake();
+    });
+  }
+
+  /** Gives a promise unless a reload or a commit is due. It may resolve early, so ask again. */
+  untilDue(): Promise<void> | undefined {
+    if (this.#needsReload) return undefined;
+    const ms = this.#canCommit ? this.#lingerMs() : undefined;
+    if (ms !== undefined && ms <= 0) return undefined;
+    return new Promise((resolve) => {
+      const timer = ms === undefined ? undefined : setTimeout(resolve, ms);
+      this.#wake = () => resolve(clearTimeout(timer));
+    });
+  }
+
+  wake(): void {
+    this.#wake?.();
+    this.#wake = undefined;
+  }
+
+  /** Serializes the records of the next batch. That can be slow, so it is done before the batch has its turn. */
+  async prepare(limits: Limits, watch: (serializing: Promise<Prepared>) => Promise<Prepared>): Promise<void> {
+    await this.#queue?.prepare(limits, watch);
+  }
+
+  /** The changes for `nextBatch`, or nothing if it is not due after all. */
+  prepared(limits: Limits): Queued[] | undefined {
+    const prepared = this.#queue?.prepared(limits) ?? [];
+    return this.#needsReload || !this.#canCommit || (this.#queue?.isReady && prepared.length === 0)
+      ? undefined
+      : prepared;
+  }
+
+  /** The batch of these changes. Its commit ends in `settle`, `replaceRefused` or `markNeedsReload`. */
+  async nextBatch(taken: readonly Queued[]): Promise<Batch> {
+    const [before, sequence, now] = [this.#state, this.#sequence, Date.now()];
+    const records = taken.map(({ prepared }) => prepared as Prepared);
+    const outcomes = new Map(
+      taken.map((one) => [one, { change: one.change, result: (one.prepared as Prepared).result }]),
+    );
+    const remaining = changesOf(this.#queue?.changes.filter((queued) => !outcomes.has(queued)) ?? []);
+    const failing = this.#queue?.retries.notesWithout(changesOf(taken));
+    const written = records.filter(({ result }) => result === 'written').length;
+    const { sent = 0, lastItemAt } = this.#counts;
+    const counts = { sent: sent + written, lastItemAt: written > 0 ? now : lastItemAt };
+    this.#isStale = false;
+    const { state: after, stored } = await runInSlices(settle(before, ofState(outcomes), remaining, now));
+    const state = encodeState(withFields(stored, { failing, ...counts }));
+    if (stored === after) shareTexts(after, state);
+    this.#unconfirmed = { key: this.key, feed: this.#feed, state, records, outcomes, sequence, before, after, counts };
+    return this.#unconfirmed;
+  }
+
+  /** The batch is committed. Call `tellPolls` once its records have been reported. */
+  settle(batch: Batch): void {
+    const { outcomes, before, after } = batch;
+    this.#unconfirmed = this.#readySince = undefined;
+    this.#counts = batch.counts;
+    if (this.isClosed) return;
+    this.#storedChecksum = checksumOf(batch.state);
+    this.#storedSequence = batch.sequence;
+    this.#queue?.settled(outcomes);
+    if (this.#state === before) this.#state = after;
+    else this.#enter(ofState(outcomes));
+    this.#polls ??= new WaitingPolls();
+    for (const [{ sequence }, { result }] of outcomes) if (result === 'written') this.#polls.written(sequence);
+    this.#drop(this.#queue?.dropExcess());
+    this.owner.deliveryChanged(undefined);
+  }
+
+  /** The broker has refused records of the last commit, and nothing of that was written. */
+  replaceRefused(refusal: Refusal): void {
+    this.#unconfirmed = undefined;
+    this.#queue?.replaceRefused(refusal);
+  }
+
+  /** Ends the wait of the polls whose changes are committed. */
+  tellPolls(): void {
+    const queue = this.#queue;
+    const transformError = queue?.retries.errorOf(this.#feed);
+    if (transformError !== this.#toldError && !this.isClosed) this.owner.transformChanged(transformError);
+    this.#toldError = transformError;
+    this.#polls?.tell(this.#committedSequence, { committed: true, transformError });
+    if (this.#polls?.isEmpty) this.#polls = undefined;
+    if (queue?.queued.length === 0 && queue.retries.size === 0) this.#queue = undefined;
+  }
+
+  /** Ends the wait of all polls. What they found stays. */
+  interrupt(error?: RssSourceError): void {
+    this.#polls?.tell(Infinity, { committed: false, error });
+  }
+
+  /** The store may hold something else: a commit that failed may have gone through, or another process have written. */
+  markNeedsReload(): void {
+    this.#needsReload = !this.isClosed;
+    this.wake();
+  }
+
+  /**
+   * Asks the store what it holds. Gives the unconfirmed batch if that went through after all; it is then to be settled.
+   * If another process has written, its state takes the place of this one, and the queued changes are merged into it.
+   */
+  async reload(load: () => Promise<string | undefined>): Promise<Batch | undefined> {
+    // A doubt that comes up during the load calls for another.
+    this.#needsReload = false;
+    const stored = await load().catch((error: unknown) => {
+      this.markNeedsReload();
+      throw error;
+    });
+    const [checksum, batch] = [checksumOf(stored), this.#unconfirmed];
+    this.#unconfirmed = undefined;
+    if (batch && checksum === checksumOf(batch.state)) return batch;
+    if (checksum === this.#storedChecksum || this.isClosed) return undefined;
+    const old = this.#queue;
+    // The polls that wait now wait for all of these changes.
+    const sequence = this.#committedSequence + 1;
+    try {
+      this.#open(stored);
+    } catch {
+      // The feed's next poll loads the state again, and reports what is wrong with it.
+      return void this.close();
+    }
+    this.#storedSequence = this.#sequence;
+    this.merge(foundOf(old?.changes ?? []), sequence);
+    old?.close();
+    return undefined;
+  }
+
+  /**
+   * Frees memory by dropping all changes, or those from the one that exceeds the budget on. The next poll finds them
+   * again if they are still in the feed. Gives their number.
+   */
+  discard(which: 'all' | 'overdraft', error?: RssSourceError): number {
+    const from = which === 'overdraft' ? this.#queue?.overdrawn() : undefined;
+    if (which === 'overdraft' && !from) return 0;
+    const dropped = this.#queue?.drop(from) ?? [];
+    // If that batch did go through, the reload takes its state for another process's.
+    this.#unconfirmed = undefined;
+    this.#drop(dropped);
+    if (this.length === 0) this.#storedSequence = this.#sequence;
+    this.interrupt(error);
+    return dropped.length;
+  }
+
+  /** Aborts the transforms until `resume`. */
+  pause(): void {
+    if (this.#status === 'running') this.#halt('paused');
+  }
+
+  resume(): void {
+    if (this.#status !== 'paused') return;
+    this.#status = 'running';
+    this.#queue?.resume();
+  }
+
+  /** Aborts the transforms for good. One more commit stores their items as unsent, so that the next start looks for them. */
+  endTransforms(): void {
+    if (this.isClosed) return;
+    this.#requestedSequence = this.#sequence;
+    this.#halt('stopping');
+  }
+
+  /** Gives up the outbox, and gives what it still held. */
+  close(): Found[] {
+    const found = foundOf(this.#queue?.changes ?? []);
+    this.#queue?.close();
+    this.#queue = undefined;
+    this.#storedSequence = this.#sequence;
+    this.#needsReload = this.#isStale = false;
+    this.#halt('closed');
+    this.interrupt();
+    return found;
+  }
+
+  #open(stored: string | undefined): void {
+    const { publicUrl, address } = this.#feed;
+    const state = stateAt(stored === undefined ? NO_STATE : decodeState(stored, publicUrl), address);
+    this.#state = state;
+    this.#counts = { sent: state.sent, lastItemAt: state.lastItemAt };
+    this.#storedChecksum = checksumOf(stored);
+    this.#isStale = false;
+    this.#queue = state.failing ? this.#newQueue(state.failing) : undefined;
+  }
+
+  #newQueue(failing?: FeedState['failing']): ChangeQueue {
+    const requestCommit = () => (this.#requestedSequence = ++this.#sequence);
+    const owner = { feed: () => this.#feed, requestCommit, wake: () => this.wake() };
+    return new ChangeQueue(this.#parts, owner, this.#status !== 'running', failing);
+  }
+
+  #enqueue(found: Found, at: number, sequence: number, reservation?: OwnedReservation): void {
+    if (found.changes.length > 0) {
+      this.#queue ??= this.#newQueue();
+      this.#queue.add(found, at, sequence, reservation ?? this.#parts.runner.budget.reserve());
+    } else reservation?.release();
+  }
+
+  /** Enters outcomes in the state. The items' later versions have taken them in already. */
+  #enter(outcomes: readonly Outcome[]): void {
+    const last = outcomes.filter(({ change, result }) => result === 'dropped' || !this.#queue?.has(change));
+    this.#state = runAtOnce(settle(this.#state, last, [], Date.now())).state;
+  }
+
+  #drop(dropped: readonly Queued[] = []): void {
+    const first = new Map<number, Change>(dropped.toReversed().map(({ change }) => [change.origin.item, change]));
+    if (first.size > 0) this.#enter([...first.values()].map((change) => ({ change, result: 'dropped' })));
+  }
+
+  async #awaitRetries(tries: Promise<unknown>, poll: WaitingPoll): Promise<void> {
+    this.#retries = { polls: (this.#retries?.polls ?? 0) + 1, since: performance.now() };
+    await tries;
+    if (--this.#retries.polls === 0) this.#retries = undefined;
+    poll.sequence = this.#sequence;
+    this.#drop(this.#queue?.dropExcess());
+    this.wake();
+  }
+
+  /** How much longer a commit that could begin should wait for the transforms under way. */
+  #lingerMs(): number {
+    if (this.#status !== 'running' || !(this.#retries || this.#queue?.isTransforming)) return 0;
+    const now = performance.now();
+    this.#readySince ??= now;
+    const toShare = this.#readySince + Math.max(WAIT_MS.toShare, this.length / CHANGES_A_MS);
+    const forRetry = Math.min(this.#retries?.since ?? -Infinity, this.#readySince) + WAIT_MS.forRetry;
+    return Math.max(toShare, forRetry) - now;
+  }
+
+  #halt(status: 'paused' | 'stopping' | 'closed'): void {
+    this.#status = status;
+    this.#queue?.halt();
+    this.wake();
+  }
+}

@@ -1,0 +1,28 @@
+import type { Scheme } from '../dedupe/scheme.js';
+import type { FetchReply } from '../fetch/types.js';
+import { type LastRead, type Page, type PageContext, readPage } from './read-page.js';
+
+/** A feed's document and its older pages, for one poll. Each page is fetched once, however often it is asked for. */
+export class FeedDocument {
+  readonly #older = new Map<string, Promise<FetchReply>>();
+
+  /** `fetchPage` fetches an older page that the reply `from` links to. */
+  constructor(
+    readonly reply: FetchReply,
+    readonly context: Omit<PageContext, 'scheme'>,
+    readonly previous: LastRead | undefined,
+    private readonly fetchPage: (url: string, from: FetchReply) => Promise<FetchReply>,
+  ) {}
+
+  /** With `previous`, the items that it has are passed over. Rejects with the code `parse` or `too-large`. */
+  read(scheme: Scheme | undefined, previous?: LastRead): Promise<Page> {
+    return readPage(this.reply, { ...this.context, scheme }, previous);
+  }
+
+  /** The older page that `newer` links to. */
+  async readOlder(url: string, newer: Page, scheme: Scheme | undefined): Promise<Page> {
+    const reply = this.#older.get(url) ?? this.fetchPage(url, newer.reply);
+    this.#older.set(url, reply);
+    return readPage(await reply, { ...this.context, scheme }, undefined, newer.from);
+  }
+}
