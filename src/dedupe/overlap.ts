@@ -71,9 +71,17 @@ function* survivorsOf(matches: readonly Match[], before: readonly Entry[], gone:
   return { survivors, arrivals };
 }
 
+/** Whether the feed has been read, and has never had an item. All that it has from now on is new, on every page. */
+export const hasAlwaysBeenEmpty = ({ items, present, left }: FeedState): boolean =>
+  items === 0 && present === '' && left === '';
+
 /** Whether nothing can have rolled off between the document before and this one. */
 export function* overlapOf(state: FeedState, { matches, memory }: Identified, now: number): Steps<Overlap> {
   const joined: Overlap = { joins: 'yes', pinned: false, newest: state.newest, order: state.order };
+  if (hasAlwaysBeenEmpty(state)) {
+    // No item can show that the two join. A single one is taken for the feed's first, unless older pages have more.
+    return { ...joined, joins: matches.length > 1 ? 'no' : 'perhaps' };
+  }
   const isFirst = state.dedupe === undefined || (state.present === '' && state.left === '');
   if (isFirst || matches.every(({ entry }) => entry)) return joined;
   const gone = new Set(memory.present);

@@ -5,7 +5,7 @@ import { type Identified, identify } from '../dedupe/identify.js';
 import type { Change, FeedState } from '../dedupe/index.js';
 import { withLinkKeys } from '../dedupe/link-keys.js';
 import { OlderItems } from '../dedupe/older-items.js';
-import { type Overlap, overlapOf } from '../dedupe/overlap.js';
+import { hasAlwaysBeenEmpty, type Overlap, overlapOf } from '../dedupe/overlap.js';
 import { packedCount, unpackDigests } from '../dedupe/packed-digests.js';
 import { idProvesNothing } from '../dedupe/pairing.js';
 import { type Plan, type PlanOptions, planFor } from '../dedupe/plan.js';
@@ -89,11 +89,12 @@ async function catchUp(
   const overlap = await runInSlices(overlapOf(state, known, now), signal);
   const { joins, newest } = overlap;
   const paged = (settings.wordpress || page.olderPage !== undefined) && settings.maxPages !== 0;
-  const archive = state.dedupe === undefined && startOf(state, settings) === 'archive';
-  const apart = open !== undefined || archive || joins === 'no' || (joins === 'perhaps' && paged);
+  const wantsAll =
+    state.dedupe === undefined ? startOf(state, settings) === 'archive' : hasAlwaysBeenEmpty(state) && paged;
+  const apart = open !== undefined || wantsAll || joins === 'no' || (joins === 'perhaps' && paged);
   if (!apart && !state.hasUnsent) return { missed: [], overlap };
 
-  const backlog = open ?? { attempts: state.backlog?.attempts ?? 0, since: now, newest, archive };
+  const backlog = open ?? { attempts: state.backlog?.attempts ?? 0, since: now, newest, archive: wantsAll };
   const older = await runInSlices(
     OlderItems.open(state, known.matches, open ?? { ...backlog, since: undefined }, !apart),
     signal,

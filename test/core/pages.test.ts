@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
 import { feedOf, item, rss } from '../support/feeds.js';
-import { dated, older, rig, setClock } from './rig.js';
+import { dated, gate, older, rig, setClock, until } from './rig.js';
 
 const range = (from, to) => Array.from({ length: to - from + 1 }, (_, n) => String(from + n));
 const day = (n) => Date.UTC(2026, 0, n);
@@ -36,6 +36,35 @@ test.each([
   site.count = 33;
   expect(await poll(undefined, { name: 'whole', startFrom: 'archive' })).toEqual(range(1, 33));
   expect(events.gap).toEqual([]);
+});
+
+test.each([
+  ['links', { linked: true }, {}],
+  ['WordPress pages', { linked: false }, { paging: { wordpress: true } }],
+])('what has rolled off a feed that was empty is found by %s', async (_, kind, config) => {
+  const site = pagedSite(kind);
+  const { poll, events } = await rig({}, { ...config, startFrom: 'new' });
+  await poll(feedOf(''));
+  site.count = 25;
+  expect([await poll(site.route), events.gap]).toEqual([range(1, 25), []]);
+});
+
+test('an older page is fetched once, though commits change the state during the poll', async () => {
+  const [filtering, page] = [gate(), gate()];
+  const { open, routes, requests, fresh } = await rig({ '/feed': feedOf('ba') });
+  const source = open({
+    transform: (record) => filtering.opened.then(() => (record.value.id === 'a' ? null : record)),
+  });
+  const first = source.pollOnce();
+  await until(() => source.status().buffer.records === 2);
+  Object.assign(routes, { '/feed': feedOf('fe', older('/2')), '/2': () => page.opened.then(() => feedOf('dcba')) });
+  const second = source.pollOnce();
+  await until(() => requests.length === 3);
+  filtering.open();
+  await first;
+  page.open();
+  await second;
+  expect([fresh(), requests.length, source.status().feeds[0].sent]).toEqual([[...'bcdef'], 3, 5]);
 });
 
 test('JSON Feed pages are followed', async () => {
@@ -90,6 +119,7 @@ test.each([
   ['an undated oldest-first window', feedOf('abc'), feedOf('bcd'), 0],
   ['edits of every item', feedOf('a'), rss(item('a', '<title>edited</title>')), 0],
   ['a feed that began empty', feedOf(''), feedOf('a'), 0],
+  ['a feed that began empty and may have rolled since', feedOf(''), feedOf('cba'), 1],
 ])('gaps with %s', async (_, before, after, gaps) => {
   const { poll, events } = await rig();
   await poll(before);
