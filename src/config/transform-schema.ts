@@ -59,7 +59,7 @@ const withArgument = z
     keep: rules,
     drop: rules,
     route: oneOrMore(conditions.extend({ topic: topicSchema })),
-    fullArticle: z.strictObject({ selector: word, maxArticleBytes: z.int().min(1) }).partial(),
+    fullArticle: z.strictObject({ selector: word, maxArticleBytes: z.int().min(1), robots: z.boolean() }).partial(),
   })
   .partial()
   .refine((spec) => Object.keys(spec).length === 1 && Object.values(spec)[0] !== undefined, {

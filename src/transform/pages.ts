@@ -58,8 +58,9 @@ export class Pages {
   /** Knows the feed's secrets and those that went out for its pages. */
   readonly redact: Redact = (text) => this.#sent.reduce((rest, { redact }) => redact(rest), this.#feed.redact(text));
 
-  fetch(url: string): Promise<Response> {
-    const response = this.#fetch(String(url)).catch((error: unknown) => {
+  /** `served` is what led to the page. */
+  fetch(url: string, served = this.#served): Promise<Response> {
+    const response = this.#fetch(String(url), served).catch((error: unknown) => {
       throw this.#deadline.over ? this.#error('stopped', 'its transform has ended') : error;
     });
     // A page that is abandoned with its transform must not end the process as an unhandled rejection.
@@ -67,7 +68,7 @@ export class Pages {
     return response;
   }
 
-  async #fetch(link: string): Promise<Response> {
+  async #fetch(link: string, served: Served | undefined): Promise<Response> {
     const { scheduler, fetcher } = this.#parts;
     const feed = this.#feed;
     const deadline = this.#deadline;
@@ -90,7 +91,7 @@ export class Pages {
         return wait && limit.suspendFor(deadline.suspendFor(slot.suspend(wait)));
       };
       // Where it is not known how the feed was served, it counts as public.
-      const from = this.#served ?? { servedUrl: feed.url, viaPublicAddress: true };
+      const from = served ?? { servedUrl: feed.url, viaPublicAddress: true };
       const page = { url: href, from, anyStatus: true };
       const signal = AbortSignal.any([deadline.signal, late.signal]);
       const reply = await fetcher.fetch({ feed, page, reservation: { grow }, signal });
@@ -136,7 +137,9 @@ export class Pages {
       }
     }
     const url = secrets.mask(withoutSecrets(servedUrl, feed.settings.params));
-    return Object.defineProperty(response, 'url', { value: url });
+    const served = { servedUrl, viaPublicAddress: reply.viaPublicAddress };
+    const follow = (next: string) => this.fetch(next, served);
+    return Object.defineProperties(response, { url: { value: url }, follow: { value: follow } });
   }
 
   #error(code: RssSourceError['code'], problem: string, retryAfterMs?: number): RssSourceError {

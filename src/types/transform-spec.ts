@@ -73,6 +73,11 @@ export interface FullArticleOptions {
    * @defaultValue half of what the record lacks of 1 MB, so that `text` fits too
    */
   maxArticleBytes?: number;
+  /**
+   * Whether to obey each site's robots.txt, as the agent `kafka-rss-source`.
+   * @defaultValue `false`
+   */
+  robots?: boolean;
 }
 
 /** A ready-made transform as plain data: its name, or its name with its argument. */

@@ -19,6 +19,15 @@ export interface TransformContext {
   fetch(url: string): Promise<Response>;
 }
 
+/**
+ * What the source's own `context.fetch` resolves to.
+ * @internal
+ */
+export interface PageResponse extends Response {
+  /** Fetches a URL as if this page had redirected to it, so that a public page cannot lead to a private address. */
+  follow?: TransformContext['fetch'];
+}
+
 /** A record among transforms. The fields of `Extra` are optional, since a later transform may be the one to add them. */
 export interface TransformRecord<Extra = unknown> extends FeedRecord {
   value: FeedItem & Partial<Extra>;

@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { systemNetwork } from '../../src/fetch/network.js';
 import { createRssSource } from '../../src/index.js';
 import { createMemoryOffsetStore, createMemorySink } from '../../src/testing/index.js';
 import { fromSpec, fullArticle, plainText, safeHtml } from '../../src/transform/builtin/index.js';
 import { LIMITS } from '../../src/transform/builtin/limits.js';
+import { PUBLIC, publicFront } from '../fetch/harness.js';
 import { item, quiet, rss, serve } from '../support/feeds.js';
 
 const STORY =
@@ -113,6 +115,209 @@ test('a page that cannot be had or read leaves the teaser, with the reason', asy
   });
   expect(sink.records.filter(({ value }) => !value.content || 'fullContent' in value)).toEqual([]);
   expect(site.requests.map(({ url }) => url)).not.toContain('/a.mp3');
+});
+
+const outcomeOf = ({ value, headers }) => headers['rss.article.error'] ?? value.fullContent.includes(STORY);
+const titled = (link, title, teaser = 'Teaser', more = '') =>
+  item(link, `<link>${link}</link><title>${title}</title><description>${teaser}</description>${more}`);
+
+test.for([
+  ['table > tbody > tr > td', '<table><td>High water</table>', '<td>High water</td>'],
+  [
+    '.story[data-kind=a]',
+    '<DIV CLASS=story Data-Kind=a>High water</DIV>',
+    '<div class="story" data-kind="a">High water</div>',
+  ],
+  ['body > p', '<title>x</title><p><b>High<p>water</b>', '<p><b>High</b></p>\n<p><b>water</b></p>'],
+  ['div', '<div/>High water', '<div>High water</div>'],
+  [
+    'a',
+    '<a href="http://a.example/?a=1&amp;reg_id=2" title="&amp;lt;&quot;">High water</a>',
+    '<a href="http://a.example/?a=1&amp;reg_id=2" title="&amp;lt;&quot;">High water</a>',
+  ],
+  ['noscript p', '<body><noscript><p>High water</p></noscript>', '<p>High water</p>'],
+])('the selector %j sees the tree that a browser builds', async ([selector, body, expected]) => {
+  const { source, sink } = await sourceOf({ '/a': page(body) }, fullArticle({ selector }));
+  await source.pollOnce();
+  expect(sink.records[0].value.fullContent).toBe(expected);
+});
+
+test('an article keeps its URLs, pictures, players and formulas', async () => {
+  const link = '<p><A HREF="/t?a=1&amp;reg_id=2&amp;copy">The timetable</A> is here.</p>';
+  const cases = {
+    '/link': [link, ['/t?a=1&amp;reg_id=2&amp;copy']],
+    '/alone': ['<p>Look: <noscript><img src="/a"><img src="/b"></noscript></p>', ['/a', '/b']],
+    '/beside': ['<p><img src="/a"><noscript><img src="/b"></noscript></p>', ['/a', '/b']],
+    '/placeholder': ['<p><img src="/blank.gif"><noscript><img src="/a"></noscript></p>', ['/a']],
+    '/twice': ['<p><img data-src="/a"><noscript><img src="/a"></noscript></p>', ['/a']],
+    '/blurred': [
+      '<p><span><img src="/60/a.png"></span><noscript><img src="/900/a.png"></noscript></p>',
+      ['/900/a.png'],
+    ],
+    '/pixel': ['<noscript><img src="/t" width="1" height="1"></noscript><noscript>Turn it on</noscript>', []],
+    '/video': ['<noscript><video src="/v">It needs JavaScript</video></noscript>', ['/v']],
+    '/player': ['<iframe data-src="/embed/v"></iframe><iframe src="/advert"></iframe>', ['/embed/v']],
+  };
+  const math = '<math><mn>1</mn></math>';
+  const pages = {
+    ...Object.fromEntries(Object.entries(cases).map(([path, [more]]) => [path, page(article(more))])),
+    // Readability reads a short page again from its own HTML.
+    '/short': page(`<p>${'The north pier opens again. '.repeat(4)}</p>${link}`),
+    '/formula': page(
+      article(`<p>So <mjx-container><mjx-assistive-mml aria-hidden="true">${math}</mjx-container>.</p>`),
+    ),
+  };
+  const { site, source, byId } = await sourceOf(pages, fullArticle());
+  await source.pollOnce();
+  const urlsOf = ({ value }) => value.fullContent.replaceAll(site.origin, '').match(/(?<= (?:src|href)=")[^"]+/g) ?? [];
+  expect(byId(urlsOf)).toEqual({
+    ...Object.fromEntries(Object.entries(cases).map(([path, [, urls]]) => [path, urls])),
+    ...{ '/short': cases['/link'][1], '/formula': [] },
+  });
+  expect(byId(({ value }) => value.fullContent)['/formula']).toContain(`So ${math}.`);
+});
+
+test('a fragment narrows the page only if the item is that part of it', async () => {
+  const remark = 'Good that the north pier opens again, I have missed walking on it. '.repeat(3);
+  const more = [
+    ...['comments', 'respond', 'notes', 'comment-7'].map((id) => titled(`/a#${id}`, 'North pier opens')),
+    titled('/a?reworded#comments', 'Harbour opens its pier'),
+    titled('/a?comment#comment-7', 'By Ann', remark),
+  ].join('');
+  const { site, source, byId } = await sourceOf({}, fullArticle(), { more });
+  const after = `<div id="comments"><h2>North pier opens</h2><div id="comment-7"><p>${remark} Ann</p></div></div>`;
+  const notes = `<div id="notes"><p>${'The north pier was built in 1890. '.repeat(3)}</p></div>`;
+  site.routes['/a'] = page(
+    `${article(notes, '<title>North pier opens | Harbour log</title>')}${after}<form id="respond"><p>${remark}</p></form>`,
+  );
+  await source.pollOnce();
+  const seen = byId((record) => [outcomeOf(record), record.value.fullContent?.includes('missed')]);
+  const { '/a?comment#comment-7': comment, ...others } = seen;
+  expect(comment).toEqual([false, true]);
+  expect(Object.values(others)).toEqual(Array(5).fill([true, false]));
+});
+
+test.for([{}, { selector: 'article' }])(
+  "a page's text never replaces a longer one of the feed (%j)",
+  async (options) => {
+    const whole = `<![CDATA[${STORY}<p>The end.</p>]]>`;
+    const more =
+      titled('/a?full', 'North pier', 'Teaser', `<content:encoded>${whole}</content:encoded>`) +
+      titled('/a?described', 'North pier', whole);
+    const { site, source, byId } = await sourceOf({}, [fullArticle(options), plainText()], { more });
+    site.routes['/a'] = page(article());
+    await source.pollOnce();
+    expect(Object.values(byId(({ value, headers }) => [headers['rss.article.error'], value.text.slice(-8)]))).toEqual(
+      Array(2).fill(['no-article', 'The end.']),
+    );
+  },
+);
+
+test("a feed's selector may replace a longer article that the source's transform found", async () => {
+  const site = await serve({ '/feed': rss(linked('/a')), '/a': page(article('<h4>High water</h4>')) });
+  const feeds = [{ url: site.url(), transform: { fullArticle: { selector: 'h4' } } }];
+  const { source, sink } = await sourceOf({}, fullArticle(), { feeds });
+  await source.pollOnce();
+  expect(sink.records[0].value.fullContent).toBe('<h4>High water</h4>');
+});
+
+test('a page that is not free and gives only a stub is a paywall', async () => {
+  const marked = (data, body) =>
+    page(`<script type="application/ld+json">${JSON.stringify(data)}</script><article>${body}</article>`);
+  const paid = { isAccessibleForFree: false };
+  const hasPart = { isAccessibleForFree: 'False', cssSelector: '.paid' };
+  const stub = STORY.slice(0, STORY.length / 3);
+  const cases = {
+    '/stub': [marked(paid, stub), 'paywall'],
+    '/nothing': [marked({ '@graph': [{ isAccessibleForFree: 'False' }] }, ''), 'paywall'],
+    '/offer': [marked(paid, `${STORY}<p>Subscribe to read on.</p>`), 'paywall'],
+    '/counted': [marked({ ...paid, wordCount: 2000 }, STORY.repeat(4)), 'paywall'],
+    '/emptied': [marked({ hasPart }, `${STORY}<div class="paid"></div>`), 'paywall'],
+    '/microdata': [page(`<meta itemprop="isAccessibleForFree" content="False">${stub}`), 'paywall'],
+    '/whole': [marked({ hasPart }, `<div class="paid">${STORY}</div>`), true],
+    '/long': [marked(paid, `${STORY.repeat(4)}<p>Subscribe for more.</p>`), true],
+    '/free': [marked({ isAccessibleForFree: true }, `${STORY}<p>Subscribe for more.</p>`), true],
+  };
+  const column = (at) => Object.fromEntries(Object.entries(cases).map(([path, row]) => [path, row[at]]));
+  const { source, byId } = await sourceOf(column(0), fullArticle());
+  await source.pollOnce();
+  expect(byId(outcomeOf)).toEqual(column(1));
+});
+
+test('bytes that do not fit the character set give a warning', async () => {
+  const served = (text, encoding, charset) =>
+    page(Buffer.from(article(`<p>${text}</p>`), encoding), `text/html; charset=${charset}`);
+  const pages = {
+    '/not-utf8': served('Crème', 'latin1', 'utf-8'),
+    '/not-latin1': served('Crème', 'utf8', 'iso-8859-1'),
+    '/not-sjis': served('\x82 ', 'latin1', 'shift_jis'),
+    '/latin1': served('Crème', 'latin1', 'iso-8859-1'),
+    '/utf8': served('Crème \ufffd', 'utf8', 'utf-8'),
+  };
+  const { source, byId } = await sourceOf(pages, fullArticle());
+  await source.pollOnce();
+  expect(byId((record) => [outcomeOf(record), record.headers['rss.article.warning']])).toEqual(
+    Object.fromEntries(Object.keys(pages).map((path) => [path, [true, path.includes('not') ? 'encoding' : undefined]])),
+  );
+});
+
+const refresh = (content) => `<META HTTP-EQUIV="Refresh" content="${content}">`;
+
+test('a refresh is followed like a redirect, unless it only leads away from a whole article', async () => {
+  const other = `<p>${'This page has moved, and you will be taken to its new address. '.repeat(3)}</p>`;
+  const cases = {
+    '/bare': [page(refresh('0;url=story?a=1&amp;b=2')), true],
+    '/quoted': [page(`<noscript>${refresh("0; URL = '/bare'")}</noscript>`), true],
+    '/wordy': [page(refresh('3, /story') + other), true],
+    '/late': [page(refresh('30; url=/story')), true],
+    '/reload': [page(article('', refresh('300'))), true],
+    '/self': [page(article('', refresh('0; url=/self#top'))), true],
+    '/logout': [page(article('', refresh('1800; url=/gone'))), true],
+    '/no-script': [page(article('', `<noscript>${refresh('0; url=/gone')}</noscript>`)), true],
+    '/home': [page(refresh('0; url=/')), 'no-article'],
+    '/script': [page(refresh('0; url=javascript:x()')), 'no-article'],
+    '/dead': [page(refresh('0; url=/gone')), 'http-404'],
+    '/ping': [page(refresh('0; url=/pong')), 'http'],
+    '/pong': [page(refresh('0; url=/ping')), 'http'],
+  };
+  const column = (at) => Object.fromEntries(Object.entries(cases).map(([path, row]) => [path, row[at]]));
+  const { site, source, byId } = await sourceOf(column(0), fullArticle());
+  Object.assign(site.routes, { '/story': page(article()), '/': page(article()), '/gone': { status: 404 } });
+  await source.pollOnce();
+  expect(byId(outcomeOf)).toEqual(column(1));
+});
+
+test("a public page's refresh cannot lead to a private address, even from a private feed", async () => {
+  const isPublic = vi.spyOn(systemNetwork, 'isPublic').mockImplementation((address) => address === PUBLIC);
+  onTestFinished(() => isPublic.mockRestore());
+  const inside = await serve({ '*': page(article()) });
+  const front = await publicFront(await serve({ '*': page(refresh(`0; url=${inside.url('/a')}`)) }));
+  const { source, sink } = await sourceOf({}, fullArticle({ robots: true }), { more: linked(front.url('/a')) });
+  await source.pollOnce();
+  expect([sink.records.map(outcomeOf), inside.requests]).toEqual([['blocked'], []]);
+});
+
+test('robots: true obeys robots.txt, and asks for it once', async () => {
+  const sites = {
+    none: await serve({ '/robots.txt': { status: 404 }, '/a': page(article()) }),
+    down: await serve({ '/robots.txt': { status: 503 }, '/a': page(article()) }),
+  };
+  const pages = {
+    ...{ '/a': page(article()), '/closed/a': page(article()), '/closed/open': page(article()) },
+    ...{ '/forward': page(refresh('0; url=/closed/a')), '/moved': { status: 302, headers: { location: '/closed/b' } } },
+  };
+  const more = Object.entries(sites).map(([name, site]) => item(name, `<link>${site.url('/a')}</link>`));
+  const { site, source, byId } = await sourceOf(pages, { fullArticle: { robots: true } }, { more: more.join('') });
+  site.routes['/closed/b'] = page(article());
+  site.routes['/robots.txt'] =
+    'User-agent: *\nDisallow: /\n\nUser-agent: kafka-rss-source\nDisallow: /closed\nAllow: /*/open$';
+  await source.pollOnce();
+  expect(byId(outcomeOf)).toEqual({
+    ...{ '/a': true, '/closed/open': true, none: true, down: 'http-503' },
+    ...{ '/closed/a': 'robots', '/forward': 'robots', '/moved': 'robots' },
+  });
+  expect(site.requests.map(({ url }) => url).filter((url) => /robots|closed\/a/.test(url))).toEqual(['/robots.txt']);
+  expect(sites.down.requests.map(({ url }) => url)).toEqual(['/robots.txt']);
 });
 
 test('a selector takes all that it matches, once', async () => {

@@ -1,29 +1,28 @@
-import { isUtf8 } from 'node:buffer';
 import { unescape as percentDecoded } from 'node:querystring';
-import { decodeBuffer } from 'encoding-sniffer';
 import { problemsOf, refuse, transformSpecSchema } from '../../config/entry-points.js';
-import { htmlToText, withAbsoluteUrls } from '../../read/html.js';
+import { withAbsoluteUrls } from '../../read/html.js';
 import { Resolver } from '../../read/links.js';
 import { messageOf, RssSourceError } from '../../runtime/errors.js';
 import { runInSlices } from '../../runtime/slices.js';
 import type { FeedItem, FeedRecord } from '../../types/item.js';
-import type { Transform, TransformContext } from '../../types/transform.js';
+import type { PageResponse, Transform, TransformContext } from '../../types/transform.js';
 import type { FullArticleOptions } from '../../types/transform-spec.js';
-import { type Linkedom, readArticle, startThread } from './article-thread.js';
+import { readArticle, startThread } from './article-thread.js';
+import type { Linkedom } from './extract-article.js';
+import { feedTextOf, objectionTo } from './judge-article.js';
 import { fitsLimits, jsonBytes, LIMITS } from './limits.js';
-import { LAZY_SOURCES } from './markup.js';
+import { LAZY_SOURCES, WEB_URL } from './markup.js';
+import { HTML_TYPE, NoArticle, pageOf, refreshOf } from './page.js';
 import { loadPeers } from './peers.js';
 import { repeatEarlier } from './repeat.js';
-import { spellingOf, stemsOf } from './words.js';
+import { Robots } from './robots.js';
 
 const PEERS = ['linkedom', '@mozilla/readability'];
-/** Readability finds something on any page, even one that says only "Loading". */
-const SHORTEST_ARTICLE = 80;
 const ERROR_HEADER = 'rss.article.error';
-const HTML_TYPE = /^\s*(?:text\/html|application\/xhtml\+xml)\s*(?:[;,]|$)/i;
-
-/** Why the teaser stays. Its message becomes a header, so it holds nothing that a server wrote. */
-class NoArticle extends Error {}
+const WARNING_HEADER = 'rss.article.warning';
+const MOST_REFRESHES = 5;
+/** A page that waits longer than this before it forwards is meant to be read. */
+const FORWARDING_SECONDS = 5;
 
 function reasonOf(error: unknown): string {
   if (error instanceof NoArticle) return error.message;
@@ -32,99 +31,104 @@ function reasonOf(error: unknown): string {
 
 /** An item with no link of its own has that of its enclosure, which may be an hour of audio. */
 const hasPage = ({ link, enclosures = [] }: FeedItem) =>
-  /^https?:\/\//i.test(link) &&
+  WEB_URL.test(link) &&
   URL.canParse(link) &&
   enclosures.every(({ url, type = '' }) => url !== link || HTML_TYPE.test(type));
 
 const isHomePage = (url: string) => URL.parse(url)?.pathname === '/' && !/\?./.test(url);
-
-async function fetchPage(link: string, context: TransformContext): Promise<{ html: string; url: string }> {
-  const response = await context.fetch(link);
-  if (!response.ok) throw new NoArticle(`http-${response.status}`);
-  const url = response.url || link;
-  if (isHomePage(url) && !isHomePage(link)) throw new NoArticle('no-article');
-  const type = response.headers.get('content-type');
-  if (type && !HTML_TYPE.test(type)) throw new NoArticle('not-html');
-  const bytes = Buffer.from(await response.arrayBuffer());
-  if (bytes.length > LIMITS.length) throw new NoArticle('too-large');
-  const transportLayerEncodingLabel = /charset\s*=\s*"?([^\s";,]+)/i.exec(type ?? '')?.[1];
-  const defaultEncoding = isUtf8(bytes) ? 'utf-8' : 'windows-1252';
-  const html = decodeBuffer(bytes, { transportLayerEncodingLabel, defaultEncoding, maxBytes: 16 * 1024 });
-  if (type ? html.startsWith('%PDF-') : !html.trimStart().startsWith('<')) throw new NoArticle('not-html');
-  return { html, url };
-}
-
-/** A login page or a cookie notice is shorter than what the feed gave, or speaks of something else. */
-function isArticle(html: string, item: FeedItem): boolean {
-  const text = htmlToText(html);
-  const given = htmlToText((item.fullContent ?? item.content ?? '').slice(0, html.length * 2));
-  if (text.length < Math.max(SHORTEST_ARTICLE, given.length / 2)) return false;
-  const { folded } = spellingOf(text);
-  const clues = [item.title, given].map((each) => stemsOf(each.slice(0, 500))).filter(({ length }) => length >= 3);
-  return (
-    clues.length === 0 ||
-    clues.some((stems) => stems.filter((stem) => folded.includes(stem)).length >= stems.length / 3)
-  );
-}
+const withoutFragment = (url: string) => url.split('#', 1)[0];
 
 /** Half of what the record can still take. The other half is for `text`. */
 const roomIn = (record: FeedRecord) =>
   (LIMITS.recordBytes - jsonBytes({ ...record, value: { ...record.value, fullContent: '', text: '' } })) / 2;
+
+/** What an article replaced, by the signal that stands for one record's run. A feed's transform may fetch a second. */
+const beforeArticle = new WeakMap<AbortSignal, Pick<FeedItem, 'fullContent' | 'fullContentType'>>();
 
 /**
  * Fetches the item's page and puts its main text in `fullContent`, as HTML that only `safeHtml` sanitises. If that fails, the
  * item stays as it is, and the header `rss.article.error` says why. Throws a `config` error for a wrong option, and
  * unless the packages `@mozilla/readability` and `linkedom` are installed.
  *
- * Without a selector, a text is no article if it is under 80 characters or half of what the feed gave, or shares few
- * words with the title and the teaser. `safeHtml` and `plainText` also apply to an article that is fetched after them.
+ * A text is no article if it is shorter than what the feed gave. Without a selector, nor is one that is under 80
+ * characters or shares few words with the title and the teaser. `safeHtml` and `plainText` also apply to an article
+ * that is fetched after them.
  */
 export function fullArticle(options: FullArticleOptions = {}): Transform {
   refuse(problemsOf(transformSpecSchema, { fullArticle: options }));
   const { selector, maxArticleBytes } = options;
   const load = loadPeers('fullArticle', ...PEERS);
-  const paths = PEERS.map((name) => load.resolve(name));
+  const paths = [...PEERS.map((name) => load.resolve(name)), loadPeers('fullArticle', 'parse5').resolve('parse5')];
+  const robots = options.robots ? new Robots() : undefined;
   try {
     if (selector) (load('linkedom') as Linkedom).parseHTML('<p>').document.querySelector(selector);
   } catch (error) {
     refuse([`fullArticle.selector: is not a CSS selector: ${messageOf(error)}`]);
   }
 
-  async function articleOf(record: FeedRecord, context: TransformContext): Promise<string> {
-    const { value: item } = record;
+  /** Fetches and reads one page. `via` is the page that forwarded to it. */
+  async function visit(link: URL, item: FeedItem, context: TransformContext, via?: PageResponse) {
     const { signal } = context;
+    const fetch = via?.follow ?? ((url: string) => context.fetch(url));
+    await robots?.check(link.href, { signal, fetch });
+    const response: PageResponse = await fetch(link.href);
+    if (!response.ok) throw new NoArticle(`http-${response.status}`);
+    const url = response.url || link.href;
+    if (isHomePage(url) && !isHomePage(item.link)) throw new NoArticle('no-article');
+    await robots?.check(url, { signal, fetch: response.follow ?? fetch });
+    const { html, fitsEncoding } = await pageOf(response);
+    if (!(await runInSlices(fitsLimits(html, LIMITS.pageElements), signal))) throw new NoArticle('too-large');
+    const id = percentDecoded(link.hash.slice(1));
+    const teaser = id && feedTextOf(item).slice(0, 200);
+    const job = { html, selector, id, title: item.title, teaser, lazySources: LAZY_SOURCES };
+    const found = await readArticle(paths, job, signal);
+    const stated = URL.parse(found.base, url);
+    return { response, url, found, fitsEncoding, base: stated?.protocol.startsWith('http') ? stated.href : url };
+  }
+
+  async function articleOf(item: FeedItem, room: number, context: TransformContext) {
     if (!hasPage(item)) throw new NoArticle('no-link');
     // It loads its libraries while the page is on its way.
     startThread(paths);
-    const page = await fetchPage(item.link, context);
-    if (!(await runInSlices(fitsLimits(page.html, LIMITS.pageElements), signal))) throw new NoArticle('too-large');
-    const id = percentDecoded(new URL(item.link).hash.slice(1));
-    const found = await readArticle(paths, { html: page.html, selector, id, lazySources: LAZY_SOURCES }, signal);
-    const room = maxArticleBytes ?? roomIn(record);
-    if (found.html.length > room) throw new NoArticle('too-large');
-    const isFound = selector
-      ? htmlToText(found.html) || /<(?:img|video|audio)\s/i.test(found.html)
-      : isArticle(found.html, item);
-    if (!isFound) throw new NoArticle('no-article');
-    const stated = URL.parse(found.base, page.url);
-    const base = stated?.protocol.startsWith('http') ? stated.href : page.url;
-    const resolver = new Resolver();
-    const html = withAbsoluteUrls(found.html, (href) => resolver.resolve({ href, base }));
-    if (jsonBytes(html) > room) throw new NoArticle('too-large');
-    return html;
+    let link = new URL(item.link);
+    let via: PageResponse | undefined;
+    for (let refreshes = 0; refreshes <= MOST_REFRESHES; refreshes++) {
+      const { response, url, found, fitsEncoding, base } = await visit(link, item, context, via);
+      const objection = found.html.length > room ? 'too-large' : objectionTo(found, item, selector !== undefined);
+      const next = found.refresh && refreshOf(found.refresh.content, base);
+      // Many whole articles forward readers who have no scripts, or who leave the page open.
+      const isMeant =
+        objection === 'no-article' || (next && next.seconds <= FORWARDING_SECONDS && !found.refresh?.inNoscript);
+      if (next && isMeant && withoutFragment(next.url.href) !== withoutFragment(url)) {
+        next.url.hash ||= link.hash;
+        [link, via] = [next.url, response];
+        continue;
+      }
+      if (objection) throw new NoArticle(objection);
+      const resolver = new Resolver();
+      const html = withAbsoluteUrls(found.html, (href) => resolver.resolve({ href, base }));
+      if (jsonBytes(html) > room) throw new NoArticle('too-large');
+      return { html, fitsEncoding };
+    }
+    // As for a loop of redirects.
+    throw new NoArticle('http');
   }
 
   return async (record, context) => {
-    let fullContent: string;
+    const given = { ...record.value, ...beforeArticle.get(context.signal) };
+    let article: { html: string; fitsEncoding: boolean };
     try {
-      fullContent = await articleOf(record, context);
+      article = await articleOf(given, maxArticleBytes ?? roomIn(record), context);
     } catch (error) {
       // The source has taken the item back, and will offer it again.
       context.signal.throwIfAborted();
       return { ...record, headers: { ...record.headers, [ERROR_HEADER]: reasonOf(error) } };
     }
-    const { [ERROR_HEADER]: _, ...headers } = record.headers;
-    const value = { ...record.value, fullContent, fullContentType: 'html' as const };
+    const { [ERROR_HEADER]: _, [WARNING_HEADER]: __, ...headers } = record.headers;
+    if (!article.fitsEncoding) headers[WARNING_HEADER] = 'encoding';
+    const { fullContent, fullContentType } = given;
+    beforeArticle.set(context.signal, { fullContent, fullContentType });
+    const value = { ...record.value, fullContent: article.html, fullContentType: 'html' as const };
     return repeatEarlier({ ...record, headers, value }, context);
   };
 }

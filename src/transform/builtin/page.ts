@@ -1,0 +1,43 @@
+// Turns the reply for an item's link into HTML.
+import { isAscii, isUtf8 } from 'node:buffer';
+import { decodeBuffer, getEncoding } from 'encoding-sniffer';
+import { LIMITS } from './limits.js';
+
+export const HTML_TYPE = /^\s*(?:text\/html|application\/xhtml\+xml)\s*(?:[;,]|$)/i;
+
+/** Why the teaser stays. Its message becomes a header, so it holds nothing that a server wrote. */
+export class NoArticle extends Error {}
+
+export interface DecodedPage {
+  html: string;
+  /** Whether its bytes fit its character set. */
+  fitsEncoding: boolean;
+}
+
+export async function pageOf(response: Response): Promise<DecodedPage> {
+  const type = response.headers.get('content-type');
+  if (type && !HTML_TYPE.test(type)) throw new NoArticle('not-html');
+  const bytes = Buffer.from(await response.arrayBuffer());
+  if (bytes.length > LIMITS.length) throw new NoArticle('too-large');
+  const transportLayerEncodingLabel = /charset\s*=\s*"?([^\s";,]+)/i.exec(type ?? '')?.[1];
+  const utf8 = isUtf8(bytes);
+  const options = {
+    transportLayerEncodingLabel,
+    defaultEncoding: utf8 ? 'utf-8' : 'windows-1252',
+    maxBytes: 16 * 1024,
+  };
+  const html = decodeBuffer(bytes, options);
+  if (type ? html.startsWith('%PDF-') : !html.trimStart().startsWith('<')) throw new NoArticle('not-html');
+  if (/^utf-8$/i.test(getEncoding(bytes, options))) return { html, fitsEncoding: utf8 };
+  // Text in another character set is hardly ever valid UTF-8 by chance.
+  return { html, fitsEncoding: !html.includes('\ufffd') && (!utf8 || isAscii(bytes)) };
+}
+
+/** Reads the `content` of `<meta http-equiv="refresh">`, such as `0; URL='/story'`. */
+export function refreshOf(content: string, base: string): { seconds: number; url: URL } | undefined {
+  const [start, seconds] = /^\s*(\d+)[\d.]*(?:\s*[;,]|\s)\s*(?:url\s*=\s*)?/i.exec(content) ?? [];
+  const rest = start ? content.slice(start.length) : '';
+  const href = /^(["'])(.*?)(?:\1|$)/.exec(rest)?.[2] ?? rest;
+  const url = href.trim() ? URL.parse(href, base) : null;
+  return url && /^https?:$/.test(url.protocol) ? { seconds: Number(seconds), url } : undefined;
+}

@@ -1,0 +1,46 @@
+import robotsParser from 'robots-parser';
+import type { TransformContext } from '../../types/transform.js';
+import { NoArticle } from './page.js';
+
+/** The package's types describe an ES module, but it is a CommonJS function. */
+const parse = robotsParser as unknown as typeof robotsParser.default;
+type RobotsFile = ReturnType<typeof parse>;
+
+/** The product in the default `User-Agent`. */
+const AGENT = 'kafka-rss-source';
+/** RFC 9309 lets a crawler keep the file for a day, and ignore what follows its first 500 KiB. */
+const KEPT_MS = 86_400_000;
+const MOST_CHARACTERS = 500 * 1024;
+const MOST_ORIGINS = 1000;
+
+async function fetchRules(origin: string, context: TransformContext): Promise<RobotsFile> {
+  const url = `${origin}/robots.txt`;
+  const response = await context.fetch(url);
+  // A site that has no such file allows everything. One that cannot give it allows nothing for now.
+  if (response.status >= 500 || response.status === 429) throw new NoArticle(`http-${response.status}`);
+  return parse(url, response.ok ? (await response.text()).slice(0, MOST_CHARACTERS) : '');
+}
+
+/** The robots.txt of each site that was asked lately. */
+export class Robots {
+  readonly #byOrigin = new Map<string, { rules: Promise<RobotsFile>; until: number }>();
+
+  /** Rejects unless the page may be fetched. */
+  async check(url: string, context: TransformContext): Promise<void> {
+    const rules = await this.#rulesOf(new URL(url).origin, context);
+    if (rules.isDisallowed(url, AGENT)) throw new NoArticle('robots');
+  }
+
+  async #rulesOf(origin: string, context: TransformContext): Promise<RobotsFile> {
+    const known = this.#byOrigin.get(origin);
+    // Another record's fetch may fail for a reason of that record's own.
+    const shared = known && known.until > Date.now() && (await known.rules.catch(() => undefined));
+    if (shared) return shared;
+    const rules = fetchRules(origin, context);
+    this.#byOrigin.delete(origin);
+    this.#byOrigin.set(origin, { rules, until: Date.now() + KEPT_MS });
+    const [oldest = ''] = this.#byOrigin.keys();
+    if (this.#byOrigin.size > MOST_ORIGINS) this.#byOrigin.delete(oldest);
+    return rules;
+  }
+}
