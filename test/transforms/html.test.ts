@@ -48,6 +48,8 @@ describe('plainText', () => {
     ],
     ['So <script type="math/tex">a<b</script>', 'So a<b'],
     ['Now <del>10</del><ins>8</ins>, <span style="text-decoration:line-through">9</span>', 'Now ~~10~~8, ~~9~~'],
+    [`Watch:<iframe src="${A}/v"></iframe>`, 'Watch:'],
+    ['A <constructor>call', 'A call'],
     ['He said <q>no</q>', 'He said “no”'],
     ['<ruby>港<rp>(</rp><rt>みなと</rt><rp>)</rp></ruby>', '港(みなと)'],
     [`Fine <img src="${A}/e.png" alt="👍🏽"><img src="${A}/a.png" alt="1">`, 'Fine 👍🏽'],
@@ -123,12 +125,12 @@ describe('safeHtml', () => {
       `<video controls><source src="${A}/v" /></video>`,
     ],
     [`<base href="${A}"><iframe src="javascript:x()"></iframe><iframe src="${A}" width="0"></iframe>`, ''],
-    [`<iframe src="${A}/v">No frames</iframe>`, `<div><a href="${A}/v">${A}/v</a></div>`],
+    [`<iframe src="${A}/v">No frames</iframe>`, `<div data-player><a href="${A}/v">${A}/v</a></div>`],
     [
       '<iframe src="about:blank" data-src="//a.example/v" title="<Launch>"></iframe>',
-      `<div><a href="${A}/v">&lt;Launch&gt;</a></div>`,
+      `<div data-player><a href="${A}/v">&lt;Launch&gt;</a></div>`,
     ],
-    [`<object><param name="a"><embed src="${A}/v"></object>`, `<div><a href="${A}/v">${A}/v</a></div>`],
+    [`<object><param name="a"><embed src="${A}/v"></object>`, `<div data-player><a href="${A}/v">${A}/v</a></div>`],
     [`<video autoplay data-src="${A}/v"></video>`, `<video src="${A}/v" controls></video>`],
     [`<img src="data:,"><noscript><img src="${A}/a"></noscript>`, `<img src="${A}/a" />`],
     [`<img data-src="${A}/a"><noscript><img src="${A}/a"></noscript>`, `<img src="${A}/a" />`],
@@ -157,7 +159,7 @@ describe('safeHtml', () => {
       ...[' href=javascript:x ', ` href=${A} `, ' src=/x ', ` src=${A} `, ' srcset="data:x 1x" '],
     );
     const SAFE_TAG =
-      /<\/?(?:a|img|p|source|math|mtext|div|pre)(?: title="[^"<>]*"| (?:href|src)="https:[^"<>]*")*(?: \/)?>/g;
+      /<\/?(?:a|img|p|source|math|mtext|div|pre)(?: data-player| title="[^"<>]*"| (?:href|src)="https:[^"<>]*")*(?: \/)?>/g;
     const property = fc.asyncProperty(fc.array(piece, { maxLength: 30, size: 'max' }), async (pieces) => {
       expect((await clean(pieces.join(''))).replace(SAFE_TAG, '')).not.toMatch(/[<>]/);
     });

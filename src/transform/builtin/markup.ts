@@ -83,6 +83,8 @@ class Writer {
     if (/^(?:script|style|noembed|noframes)$/.test(name)) return '';
     // KaTeX draws each formula with styles, beside its MathML.
     if (attribs.class === 'katex-html' && element.prev) return '';
+    // html-to-text looks names up in a plain object, and throws on this one.
+    if (name === 'constructor') return this.write(children, keepsLines);
     if (name === 'noscript') return this.#noscript(children);
     if (/^(?:iframe|embed|object)$/.test(name)) return this.#player(element);
     const isMedia = /^(?:img|audio|video|source)$/.test(name);

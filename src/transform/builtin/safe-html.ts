@@ -32,6 +32,7 @@ const BLOCK = /^(?:center|dialog|fieldset|form|hgroup|legend|main|menu|nav)$/;
 const ATTRIBUTES = {
   '*': ['title', 'lang', 'dir'],
   a: ['href'],
+  div: ['data-player'],
   img: ['src', 'srcset', 'sizes', 'alt', 'width', 'height'],
   source: ['src', 'srcset', 'sizes', 'type', 'media'],
   audio: ['src', 'controls'],
