@@ -4,7 +4,7 @@ import { fatesOf, SOUND, servedIn } from './accounts.js';
 import { editsIn } from './fleet.js';
 
 const MOST_TRAILS = 10;
-const MOST_EVENTS = 60;
+const MOST_EVENTS = 40;
 /** It takes this many to show that a host held nothing, since one may miss records on their way to a hand-over. */
 const EMPTY_STATUSES = 3;
 const time = (at) => new Date(at).toISOString().slice(11, 23);
@@ -34,9 +34,15 @@ function trailOf(n, url, { requests, records }, { hosts, urls }) {
   for (const { writer } of written) involved.add(writer);
   const since = ((served[0] ?? next)?.at ?? Date.now()) - 5000;
   const isOfOtherFeed = (text) => (text.match(/http:[\w/.:]+\d/g) ?? [url]).every((each) => each !== url);
+  const id = `${urls.indexOf(url)}-${n}`;
+  // The log has each outage once, and the transform fails on other items all the time.
+  const isNoise = ({ event, data }) =>
+    event === 'deliveryError' ||
+    ((event === 'failed' || event === 'skipped' || /^(A transform failed|Skipped)/.test(data)) &&
+      !new RegExp(`\\b${id}\\b`).test(JSON.stringify(data)));
   const events = [...involved]
     .flatMap((host) => hosts[host].events.map((event) => ({ host, ...event })))
-    .filter(({ at, event, data }) => at > since && (event !== 'failed' || data.id === `${urls.indexOf(url)}-${n}`))
+    .filter((each) => each.at > since && !isNoise(each))
     .map((each) => (each.event === 'assignment' ? { ...each, data: { hasFeed: each.data.includes(url) } } : each))
     .filter(({ data = '' }) => !isOfOtherFeed(JSON.stringify(data)))
     .sort((a, b) => a.at - b.at);
