@@ -86,6 +86,7 @@ export function takeVersion(entry: Entry, digests: Digests): void {
   entry.hints = digests.hints;
   entry.updated = digests.updated;
   entry.hold = entry.heldAt = NO_HOLD;
+  entry.heldVersion = entry.reading = undefined;
 }
 
 /** Makes this version the last that was sent. */

@@ -5,11 +5,22 @@
 //    6  version                  20  published                         otherwise: leftAt
 //   11  flags (10 bits), hold    24  updated                       36  item
 //       (3), enclosure (11)      28  places                        42  three earlier versions
-import type { Digests } from './item-digests.js';
+//
+// While the item is in the feed, 12 more bytes follow. They are all 0 if there is nothing to say.
+//
+//    0  hash (46 bits), anonymous, updatedOnly     or with a hold:  0  heldVersion
+//    6  label
+import type { Digests, ItemDigests } from './item-digests.js';
 
 export const SHORT_ENTRY_BYTES = 36;
 export const LONG_ENTRY_BYTES = 48;
+export const PRESENT_EXTRA_BYTES = 12;
 export const EARLIER_VERSIONS = 3;
+
+/** The hash of an item's bytes in the feed, and those of their digests that an entry has no field for. */
+export interface Reading extends Omit<ItemDigests, keyof Digests> {
+  hash: number;
+}
 
 /** A remembered item. Its digests are those of the last version that was sent. */
 export interface Entry extends Digests {
@@ -46,6 +57,10 @@ export interface Entry extends Digests {
   editGap: number;
   /** When it left the feed, in milliseconds; 0 while it is there. */
   leftAt: number;
+  /** Which version of a restless item is held back. */
+  heldVersion?: number;
+  /** Set only while the entry's digests are those of the item's bytes in the feed, which then need not be read. */
+  reading?: Reading;
 }
 
 export const LONGEST_EDIT_GAP = 63;
@@ -92,6 +107,8 @@ export function newEntry(digests: Digests, item = digests.id): Entry {
     editedAt: 0,
     editGap: LONGEST_EDIT_GAP,
     leftAt: 0,
+    heldVersion: undefined,
+    reading: undefined,
   };
 }
 
@@ -109,9 +126,11 @@ function set48(view: DataView, at: number, value: number): void {
 
 const hasFlag = (view: DataView, at: number, flag: number) => (view.getUint8(at + 13) & flag) !== 0;
 
+/** Less the bytes that follow while the item is in the feed. */
 export const sizeAt = (view: DataView, at: number): number =>
   hasFlag(view, at, LONG) ? LONG_ENTRY_BYTES : SHORT_ENTRY_BYTES;
 export const isForeignAt = (view: DataView, at: number): boolean => hasFlag(view, at, FOREIGN);
+export const isHeldAt = (view: DataView, at: number): boolean => (view.getUint8(at + 12) & 0x1c) !== 0;
 export const linkAt = (view: DataView, at: number): number => view.getUint32(at + 14) >>> 2;
 export const leftAtOf = (view: DataView, at: number): number => get48(view, at + 30);
 
@@ -148,12 +167,21 @@ export function isWantedAt(view: DataView, at: number, keys: SearchKeys, sharedI
   );
 }
 
+function readingAt(view: DataView, at: number): Reading | undefined {
+  const hash = view.getUint16(at) * 2 ** 30 + (view.getUint32(at + 2) >>> 2);
+  if (hash === 0) return undefined;
+  const flags = view.getUint8(at + 5);
+  return { hash, label: get48(view, at + 6), anonymous: (flags & 2) !== 0, updatedOnly: (flags & 1) !== 0 };
+}
+
 export function readEntry(view: DataView, at: number, hasLeft: boolean): Entry {
   const flags = view.getUint32(at + 10);
   const id = get48(view, at);
   const names = get48(view, at + 14);
   const long = (flags & LONG) !== 0;
   const clock = hasLeft ? LONGEST_EDIT_GAP << 10 : view.getUint16(at + 34);
+  const hold = hasLeft ? 0 : (flags >> 10) & 7;
+  const extra = at + sizeAt(view, at);
   return {
     id,
     version: view.getUint8(at + 6) * 2 ** 32 + view.getUint32(at + 7),
@@ -176,16 +204,28 @@ export function readEntry(view: DataView, at: number, hasLeft: boolean): Entry {
     foreign: (flags & FOREIGN) !== 0,
     versionOnly: (flags & FILTERED) === VERSION_ONLY,
     restless: (flags & RESTLESS) !== 0,
-    hold: hasLeft ? 0 : (flags >> 10) & 7,
+    hold,
     heldAt: hasLeft ? 0 : view.getUint16(at + 32),
     editedAt: hasLeft ? 0 : view.getUint16(at + 30),
     editGap: clock >> 10,
     leftAt: hasLeft ? leftAtOf(view, at) : 0,
+    heldVersion: (hold > 0 && get48(view, extra)) || undefined,
+    reading: hasLeft || hold > 0 ? undefined : readingAt(view, extra),
   };
 }
 
 /** Returns where the entry ends. */
 export function writeEntry(view: DataView, at: number, entry: Entry): number {
+  const end = writeCommonPart(view, at, entry);
+  if (entry.leftAt > 0) return end;
+  const reading = entry.hold > 0 ? undefined : entry.reading;
+  const hashAndFlags = reading ? reading.hash * 4 + (reading.anonymous ? 2 : 0) + (reading.updatedOnly ? 1 : 0) : 0;
+  set48(view, end, entry.hold > 0 ? (entry.heldVersion ?? 0) : hashAndFlags);
+  set48(view, end + 6, reading?.label ?? 0);
+  return end + PRESENT_EXTRA_BYTES;
+}
+
+function writeCommonPart(view: DataView, at: number, entry: Entry): number {
   const long = entry.item !== entry.id || entry.earlier.length > 0;
   const flags =
     (long ? LONG : 0) |

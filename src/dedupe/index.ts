@@ -7,11 +7,12 @@
 //   What is sent?         4, 6, 7 plan (with edits, entry-writer, change and link-keys)
 //   Trust a 304?          9       validators
 //
-// What is stored is in state, memory and entry. What becomes of a change is entered by settle, and changes
+// What is stored is in state, memory, entry and readings. What becomes of a change is entered by settle, and changes
 // that were found against another state come in through merge.
 export { type Change, lostItemReport } from './change.js';
-export { presentItems } from './memory.js';
+export { presentItems, presentTimes } from './memory.js';
 export { mergeChanges } from './merge.js';
+export { differsBeyondHashes } from './readings.js';
 export { nextAfter, type Outcome, settle } from './settle.js';
 export {
   decodeFailed,

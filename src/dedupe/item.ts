@@ -39,6 +39,8 @@ export interface Detail {
 export interface Item {
   digests: ItemDigests;
   detail: Detail | undefined;
+  /** Of its bytes, if they always give these digests. */
+  hash?: number;
 }
 
 /** Like the Connect connector, this lets a link stand in for an id, and a permalink but no enclosure for a link. */

@@ -8,6 +8,7 @@ import {
   LONG_ENTRY_BYTES,
   leftAtOf,
   linkAt,
+  PRESENT_EXTRA_BYTES,
   readEntry,
   SearchKeys,
   SHORT_ENTRY_BYTES,
@@ -21,15 +22,17 @@ const ENTRIES_A_STEP = 2048;
 const charactersOf = (bytes: number) => (bytes / 3) * 4;
 const viewOfBase64 = (text: string) => viewOf(Buffer.from(text, 'base64'));
 
-function* eachEntry(view: DataView, work: (at: number) => void): Steps<void> {
-  for (let at = 0, count = 1; at < view.byteLength; at += sizeAt(view, at), count++) {
+/** Walks the entries of a state's `left` or `present`. */
+function* eachEntry(view: DataView, part: 'left' | 'present', work: (at: number) => void): Steps<void> {
+  const extra = part === 'present' ? PRESENT_EXTRA_BYTES : 0;
+  for (let at = 0, count = 1; at < view.byteLength; at += sizeAt(view, at) + extra, count++) {
     work(at);
     if (count % ENTRIES_A_STEP === 0) yield;
   }
 }
 
 export function* encodeEntries(entries: readonly Entry[]): Steps<string> {
-  const bytes = Buffer.allocUnsafe(entries.length * LONG_ENTRY_BYTES);
+  const bytes = Buffer.allocUnsafe(entries.length * (LONG_ENTRY_BYTES + PRESENT_EXTRA_BYTES));
   const view = viewOf(bytes);
   let end = 0;
   yield* each(entries, (entry) => {
@@ -74,7 +77,7 @@ export class Memory {
   static *open(state: FeedState): Steps<Memory> {
     const memory = new Memory(state);
     const view = viewOfBase64(state.present);
-    yield* eachEntry(view, (at) => memory.present.push(readEntry(view, at, false)));
+    yield* eachEntry(view, 'present', (at) => memory.present.push(readEntry(view, at, false)));
     memory.present.reverse();
     return memory;
   }
@@ -149,24 +152,31 @@ export function presentItems(state: FeedState): Set<number> {
   return new Set(runAtOnce(Memory.open(state)).present.map(({ item }) => item));
 }
 
+/** The dates of those items, or nothing for one that has none. */
+export function presentTimes(state: FeedState): (number | undefined)[] {
+  return runAtOnce(Memory.open(state)).present.map(({ updated }) => updated * 1000 || undefined);
+}
+
 /** The numbers of the remembered items that have each of these links. */
 export function* itemsByLink(state: FeedState, links: ReadonlySet<number>): Steps<Map<number, number[]>> {
   const items = new Map<number, number[]>();
-  const view = viewOfBase64(state.left + state.present);
-  yield* eachEntry(view, (at) => {
-    const link = linkAt(view, at);
-    if (!links.has(link) || isForeignAt(view, at)) return;
-    const found = items.get(link) ?? [];
-    // Two are enough to show that a link is shared.
-    if (found.length < 2) items.set(link, [...found, readEntry(view, at, true).item]);
-  });
+  for (const part of ['left', 'present'] as const) {
+    const view = viewOfBase64(state[part]);
+    yield* eachEntry(view, part, (at) => {
+      const link = linkAt(view, at);
+      if (!links.has(link) || isForeignAt(view, at)) return;
+      const found = items.get(link) ?? [];
+      // Two are enough to show that a link is shared.
+      if (found.length < 2) items.set(link, [...found, readEntry(view, at, true).item]);
+    });
+  }
   return items;
 }
 
 function* hasForeign(present: readonly Entry[], left: string): Steps<boolean> {
   const view = viewOfBase64(left);
   let found = present.some(({ foreign }) => foreign);
-  yield* eachEntry(view, (at) => {
+  yield* eachEntry(view, 'left', (at) => {
     found ||= isForeignAt(view, at);
   });
   return found;

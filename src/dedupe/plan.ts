@@ -22,6 +22,7 @@ import { secondsOf } from './item-digests.js';
 import { each } from './lists.js';
 import { retentionOf } from './memory.js';
 import type { Match } from './pairing.js';
+import { readingOf } from './readings.js';
 import { type DedupeMode, type FeedState, modeOf, startOf, withFields, withHabit } from './state.js';
 
 export interface PlanOptions {
@@ -224,6 +225,7 @@ function* arrange(
     if (match.present) {
       if (!stored.delete(entry)) moved = true;
       entry.leftAt = 0;
+      entry.reading = readingOf(match, entry);
       present.push(entry);
     } else if (entry.leftAt === 0 && !stored.has(entry)) {
       // A moment later than the items that leave now, so that an open backlog can tell the two apart.

@@ -17,8 +17,8 @@ export function* matchesOf(present: readonly Item[], older: readonly Item[]): St
   const firstOfId = new Map<number, Match>();
   const seen = new Set<string>();
   const matches: Match[] = [];
-  yield* each(items, ({ digests, detail }, index) => {
-    const match = { digests, detail, entry: undefined, shared: false, present: index < present.length };
+  yield* each(items, ({ digests, detail, hash }, index) => {
+    const match = { digests, detail, hash, entry: undefined, shared: false, present: index < present.length };
     const first = firstOfId.get(digests.id);
     if (first) {
       const key = copyKeyOf(digests);

@@ -40,6 +40,7 @@ function markUnsent(entry: Entry, { kind, origin }: Change): void {
   const neverSent = kind === 'new';
   const skipped = origin.before !== undefined && (neverSent || before.skipped);
   Object.assign(entry, before, { id, link, published, shared, ownKey, leftAt, neverSent, skipped, unsent: true });
+  entry.reading = undefined;
 }
 
 /** Keeps the version from being tried again. Tells whether the item has another version that is now worth sending. */
@@ -47,6 +48,7 @@ function markTurnedAway(entry: Entry, { change: { kind, origin }, result }: Outc
   const hasMovedOn = entry.version !== origin.digests.version;
   // Only `dedupe: 'id'` passes over an edit, which it would not have done for an item that was never sent.
   if (hasMovedOn && origin.mode !== 'id') return false;
+  if (hasMovedOn) entry.reading = undefined;
   entry.version = origin.digests.version;
   entry.skipped = true;
   entry.filtered = result === 'filtered';

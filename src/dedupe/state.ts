@@ -54,6 +54,8 @@ export interface FeedState {
   readonly present: string;
   /** What made the entries' versions. Absent until the feed's first good read. */
   readonly dedupe?: DedupeMode;
+  /** The reader's version, options and all else under which the entries' hashes hold. See `ReadMemo.context`. */
+  readonly context?: number;
   /** The name of the scheme of the foreign entries, while there are any. */
   readonly scheme?: string;
   /** Overrides the feed's `startFrom` for its first read. */
@@ -102,6 +104,7 @@ export const NO_STATE: FeedState = {
   present: '',
   leftCount: undefined,
   dedupe: undefined,
+  context: undefined,
   scheme: undefined,
   startFrom: undefined,
   newest: undefined,
@@ -172,14 +175,14 @@ export function summaryOf({ items, skipped = 0, filtered = 0, heldBack = 0, habi
   return { items, skipped, filtered, heldBack, habits: [...habits] };
 }
 
-const VERSION = 'rss2';
+const VERSION = 'rss3';
 
 const checksum = (left: string, present: string, header: string) =>
   crc32(`;${header}`, crc32(`;${present}`, crc32(left)))
     .toString(16)
     .padStart(8, '0');
 
-/** `rss2;<CRC-32>;<left>;<present>;<the other fields as JSON>`, all ASCII. */
+/** `rss3;<CRC-32>;<left>;<present>;<the other fields as JSON>`, all ASCII. */
 export function encodeState(state: FeedState): string {
   const { left, present } = state;
   const header = JSON.stringify({ ...state, left: undefined, present: undefined }).replace(/[^ -~]/g, unicodeEscape);
@@ -202,7 +205,8 @@ export function shareTexts(state: FeedState, encoded: string): void {
 /** Decodes what follows a format's version and checksum, or gives nothing if it is damaged. */
 export type FormatDecoder = (body: string, sum: string, url: string) => FeedState | undefined;
 
-const decodeRss2: FormatDecoder = (body, sum) => {
+/** Fields of the JSON that this release does not know are kept, and written back. */
+export const decodeParts: FormatDecoder = (body, sum) => {
   const first = body.indexOf(';');
   const second = body.indexOf(';', first + 1);
   const [left, present, header] = [body.slice(0, first), body.slice(first + 1, second), body.slice(second + 1)];
@@ -214,7 +218,7 @@ const decodeRss2: FormatDecoder = (body, sum) => {
 /** Throws a `store` error rather than take damaged or unknown state for empty, which would send everything again. */
 export function decodeFormats(stored: string, url: string, older: Readonly<Record<string, FormatDecoder>>): FeedState {
   const [prefix = '', version = '', sum = ''] = /^(rss\d{1,4});(\w{8});/.exec(String(stored)) ?? [];
-  const decode = version === VERSION ? decodeRss2 : older[version];
+  const decode = version === VERSION ? decodeParts : older[version];
   const state = decode?.(stored.slice(prefix.length), sum, url);
   if (state) return state;
   const problem =

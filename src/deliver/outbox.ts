@@ -2,6 +2,7 @@ import { crc32 } from 'node:zlib';
 import type { Feed } from '../config/feed.js';
 import {
   type Change,
+  differsBeyondHashes,
   encodeState,
   type FeedState,
   mergeChanges,
@@ -179,7 +180,7 @@ export class Outbox {
 
   /** For a state that is not worth a commit of its own, such as one with new validators. */
   refresh(next: FeedState): void {
-    this.#isStale ||= next !== this.#state;
+    this.#isStale ||= differsBeyondHashes(this.#state, next);
     this.#state = next;
   }
 

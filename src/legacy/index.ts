@@ -3,6 +3,7 @@ import type { Scheme } from '../dedupe/scheme.js';
 import { decodeFormats, type FeedState } from '../dedupe/state.js';
 import { connectScheme, IMPORTED } from './imported.js';
 import { decodeRss1, RSS1_SCHEMES } from './rss1.js';
+import { decodeRss2 } from './rss2.js';
 
 const SCHEMES: Readonly<Record<string, Scheme>> = { ...RSS1_SCHEMES, [IMPORTED]: connectScheme };
 
@@ -10,4 +11,5 @@ const SCHEMES: Readonly<Record<string, Scheme>> = { ...RSS1_SCHEMES, [IMPORTED]:
 export const schemeOf = ({ scheme }: FeedState): Scheme | undefined => (scheme ? SCHEMES[scheme] : undefined);
 
 /** Opens stored state of any format. Throws a `store` error if it is damaged or from a later release. */
-export const decodeState = (stored: string, url: string): FeedState => decodeFormats(stored, url, { rss1: decodeRss1 });
+export const decodeState = (stored: string, url: string): FeedState =>
+  decodeFormats(stored, url, { rss1: decodeRss1, rss2: decodeRss2 });

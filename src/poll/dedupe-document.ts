@@ -6,19 +6,19 @@ import type { Change, FeedState } from '../dedupe/index.js';
 import { withLinkKeys } from '../dedupe/link-keys.js';
 import { OlderItems } from '../dedupe/older-items.js';
 import { hasAlwaysBeenEmpty, type Overlap, overlapOf } from '../dedupe/overlap.js';
-import { packedCount, unpackDigests } from '../dedupe/packed-digests.js';
 import { idProvesNothing } from '../dedupe/pairing.js';
 import { type Plan, type PlanOptions, planFor } from '../dedupe/plan.js';
 import { type Backlog, modeOf, startOf, withFields, withHabit } from '../dedupe/state.js';
 import { withValidators } from '../dedupe/validators.js';
 import { schemeOf } from '../legacy/index.js';
+import type { KeptHead } from '../read/types.js';
 import { DAY } from '../runtime/clock.js';
 import type { RssSourceError } from '../runtime/errors.js';
 import { runInSlices } from '../runtime/slices.js';
 import type { Warning } from '../types/warning.js';
 import type { FeedDocument } from './feed-document.js';
 import { type Walk, walkOlderPages } from './older-pages.js';
-import type { LastRead, Page } from './read-page.js';
+import type { Page } from './read-page.js';
 
 /** For this many polls a failing older page holds back the newer items, so that all still arrive oldest first. */
 const ATTEMPTS_IN_ORDER = 3;
@@ -44,7 +44,7 @@ export interface Deduped {
   state: FeedState;
   /** False if all that differs can be learnt again from the next document, as validators can. */
   mustSave: boolean;
-  read?: LastRead;
+  head?: KeptHead;
   warnings: Warning[];
   /** Why items may have been missed. */
   gap?: string;
@@ -52,13 +52,6 @@ export interface Deduped {
   pageFailure?: RssSourceError;
   /** Whether that failure holds the whole document back. */
   waiting?: boolean;
-}
-
-/** The dates of a document's items. */
-export function timesIn(read: LastRead | undefined): (number | undefined)[] {
-  if (!read) return [];
-  const timeAt = (_: unknown, position: number) => unpackDigests(read.digests, position).updated * 1000 || undefined;
-  return Array.from({ length: packedCount(read.digests) }, timeAt);
 }
 
 interface CatchUp extends Walk {
@@ -133,13 +126,12 @@ export async function dedupeDocument(document: FeedDocument, input: DedupeInput)
   const { feed, signal } = context;
   const { settings } = feed;
   const scheme = schemeOf(state);
-  // The host's function may look at anything, the feed's title or the clock, so it sees every item every time.
-  let page = await document.read(scheme, typeof settings.dedupe === 'function' ? undefined : document.previous);
+  let page = await document.read(scheme, state.dedupe === modeOf(settings) ? state : undefined);
   const now = Date.now();
   const rules = { mode: modeOf(settings), now };
   let known = await runInSlices(identify(state, page.items, [], rules), signal);
   if (known.matches.some(({ entry, detail }) => !entry && !detail)) {
-    // An item was passed over as unchanged that this state does not know, as when another process has written it.
+    // An item was passed over as unchanged that no rule pairs with its entry.
     page = await document.read(scheme);
     known = await runInSlices(identify(state, page.items, [], rules), signal);
   }
@@ -176,13 +168,15 @@ export async function dedupeDocument(document: FeedDocument, input: DedupeInput)
   });
   // Items that seem dated by the request may be new ones with the same words. A 304 would hide that their dates stay.
   const validators = known.stamped && known.matches.some(idProvesNothing) ? {} : reply.validators;
-  const next = withValidators(walked, { validators, conditional, hasNews: plan.hasNews, now });
+  // An empty document leaves the entries, and so their hashes, as they are.
+  const read = page.items.length > 0 ? withFields(walked, { context: page.context }) : walked;
+  const next = withValidators(read, { validators, conditional, hasNews: plan.hasNews, now });
   return {
     at: now,
     changes: plan.changes,
     state: next,
     mustSave: plan.mustSave || walked !== plan.state || next.habits !== walked.habits,
-    read: page.read,
+    head: page.head,
     warnings: warningsOf(feed, plan, next.stuck !== state.stuck),
     gap,
     pageFailure,

@@ -1,6 +1,8 @@
 import type { Scheme } from '../dedupe/scheme.js';
+import type { FeedState } from '../dedupe/state.js';
 import type { FetchReply } from '../fetch/types.js';
-import { type LastRead, type Page, type PageContext, readPage } from './read-page.js';
+import type { KeptHead } from '../read/types.js';
+import { type Page, type PageContext, readPage } from './read-page.js';
 
 /** A feed's document and its older pages, for one poll. Each page is fetched once, however often it is asked for. */
 export class FeedDocument {
@@ -10,13 +12,13 @@ export class FeedDocument {
   constructor(
     readonly reply: FetchReply,
     readonly context: Omit<PageContext, 'scheme'>,
-    readonly previous: LastRead | undefined,
+    private readonly lastHead: KeptHead | undefined,
     private readonly fetchPage: (url: string, from: FetchReply) => Promise<FetchReply>,
   ) {}
 
-  /** With `previous`, the items that it has are passed over. Rejects with the code `parse` or `too-large`. */
-  read(scheme: Scheme | undefined, previous?: LastRead): Promise<Page> {
-    return readPage(this.reply, { ...this.context, scheme }, previous);
+  /** With a state, the items whose hashes it has are passed over. Rejects with the code `parse` or `too-large`. */
+  read(scheme: Scheme | undefined, state?: FeedState): Promise<Page> {
+    return readPage(this.reply, { ...this.context, scheme }, state && { state, head: this.lastHead });
   }
 
   /** The older page that `newer` links to. */

@@ -2,6 +2,7 @@ import type { Feed } from '../config/feed.js';
 import { type FeedState, validatorsFor, withFields } from '../dedupe/index.js';
 import type { Outbox } from '../deliver/outbox.js';
 import type { FetchReply, FetchRequest } from '../fetch/types.js';
+import type { KeptHead } from '../read/types.js';
 import { unlessAborted } from '../runtime/deadline.js';
 import { asSourceError, RssSourceError } from '../runtime/errors.js';
 import type { OwnedReservation, Reservation } from '../runtime/memory-budget.js';
@@ -10,7 +11,6 @@ import type { Slot } from '../schedule/slot.js';
 import type { PollStats } from '../types/events.js';
 import { dedupeDocument } from './dedupe-document.js';
 import { FeedDocument } from './feed-document.js';
-import type { LastRead } from './read-page.js';
 import type { Stages } from './stages.js';
 
 export interface PollInput {
@@ -22,13 +22,13 @@ export interface PollInput {
   signal: AbortSignal;
   /** The poll adds its bytes and its time. */
   stats: PollStats;
-  previous: LastRead | undefined;
+  previous: KeptHead | undefined;
 }
 
 /** What a poll learnt of its feed. It keeps no document in memory. */
 export interface Polled extends Partial<Pick<FetchReply, 'status' | 'maxAgeMs' | 'movedTo'>> {
   error?: RssSourceError;
-  read?: LastRead;
+  head?: KeptHead;
   /** Whether it has added anything to the outbox. */
   appended?: boolean;
   /** The outbox's state, if the poll has shown that to be true of the feed. */
@@ -141,7 +141,7 @@ async function appendChanges(
   if (changes.some(({ skip }) => !skip)) reporter.document(feed, document.reply, 'changed');
   if (result.gap) reporter.gap(feed, result.gap);
   if (pageFailure) reporter.pageFailed(pageFailure);
-  return { read: result.read, seen: outbox.state, appended };
+  return { head: result.head, seen: outbox.state, appended };
 }
 
 /** A host's pause and a 410 outlive a restart; other failures change no state. */

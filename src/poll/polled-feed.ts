@@ -1,9 +1,10 @@
 import type { Feed, FeedSettings } from '../config/feed.js';
 import { withoutSecrets } from '../config/secrets.js';
-import { encodeState, NO_STATE, startingState, stateAt, summaryOf } from '../dedupe/index.js';
+import { encodeState, NO_STATE, presentTimes, startingState, stateAt, summaryOf } from '../dedupe/index.js';
 import type { Found } from '../deliver/change-queue.js';
 import { Outbox, type OutboxOwner } from '../deliver/outbox.js';
 import type { Delivery } from '../deliver/waiting-polls.js';
+import type { KeptHead } from '../read/types.js';
 import { asSourceError, errorStatus, RssSourceError } from '../runtime/errors.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
 import {
@@ -19,10 +20,8 @@ import type { Scheduled } from '../schedule/scheduler.js';
 import type { Slot } from '../schedule/slot.js';
 import type { PollResult, PollStats } from '../types/events.js';
 import type { FeedStatus } from '../types/status.js';
-import { timesIn } from './dedupe-document.js';
 import { goneError, type Polled, pollFeed } from './poll-feed.js';
 import { type Ended, isoTime, PollHistory, resultOf } from './poll-history.js';
-import type { LastRead } from './read-page.js';
 import type { Stages } from './stages.js';
 
 /**
@@ -66,7 +65,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
   #controller: AbortController | undefined;
   /** Those who have asked for a poll that has not begun yet. */
   #listeners: PollListener[] | undefined;
-  #lastRead: LastRead | undefined;
+  #lastHead: KeptHead | undefined;
   /** Its place among the feeds that were scheduled, until its second poll has been spread out by that. */
   #rank: number | undefined;
   #maxAgeMs = 0;
@@ -118,7 +117,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     this.cancel();
     this.#feed = feed;
     if (!feed.problem) this.#outbox?.retarget(feed);
-    this.#movedTo = this.#lastRead = undefined;
+    this.#movedTo = this.#lastHead = undefined;
     this.#history.failures = 0;
     for (const listener of listeners ?? []) this.pollNow(listener);
     this.schedule();
@@ -337,7 +336,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
       slot.release();
     } else {
       stats.lagMs = Math.max(0, now - this.dueAt);
-      polled = await pollFeed({ stages, feed, outbox, slot, signal, stats, previous: this.#lastRead });
+      polled = await pollFeed({ stages, feed, outbox, slot, signal, stats, previous: this.#lastHead });
     }
     if (signal.aborted) {
       if (polled.appended) this.flush();
@@ -360,11 +359,11 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     else report(outbox.isDirty ? undefined : { committed: true, emitted: 0 });
   }
 
-  #learn({ status, maxAgeMs, movedTo, read, error }: Polled): void {
+  #learn({ status, maxAgeMs, movedTo, head, error }: Polled): void {
     if (status !== undefined || error) this.#history.lastHttpStatus = status ?? error?.status;
     if (status !== undefined && !error) this.#maxAgeMs = maxAgeMs ?? 0;
-    if (error?.status === 410 || read) this.#revived = false;
-    this.#lastRead = read ?? this.#lastRead;
+    if (error?.status === 410 || head) this.#revived = false;
+    this.#lastHead = head ?? this.#lastHead;
     if (!movedTo) return;
     const { disguised, redact } = this.feed;
     const target = disguised
@@ -411,12 +410,12 @@ export class PolledFeed implements Scheduled, OutboxOwner {
   }
 
   #pace(now: number): Pace {
-    const read = this.#lastRead;
+    const head = this.#lastHead?.value;
     return {
-      times: timesIn(read),
+      times: this.#outbox ? presentTimes(this.#outbox.state) : [],
       lastItemAt: this.#outbox?.length ? now : this.#outbox?.counts.lastItemAt,
-      ttlMs: Math.max(this.#maxAgeMs, read?.ttlMs ?? 0),
-      skip: read?.skip,
+      ttlMs: Math.max(this.#maxAgeMs, head?.ttlMs ?? 0),
+      skip: head?.skip,
     };
   }
 
@@ -449,7 +448,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
       return asSourceError(error, 'store');
     }
     const { retryAt, goneAt } = this.#outbox.state;
-    this.#lastRead = undefined;
+    this.#lastHead = undefined;
     if (retryAt) this.#stages.scheduler.retryAfter.set(this.feed.host, retryAt);
     if (this.#gone) this.#history.errors.feed ??= errorStatus(goneError(this.feed), goneAt);
     this.#changed();
@@ -469,7 +468,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
   /** Drops what was learnt from a state that is deleted, or that another task may change. Gives the unwritten changes. */
   async unload(): Promise<Found[]> {
     const outbox = this.#outbox;
-    this.#outbox = this.#loading = this.#lastRead = undefined;
+    this.#outbox = this.#loading = this.#lastHead = undefined;
     this.#revived = false;
     this.#history.clearFailures();
     this.#changed();

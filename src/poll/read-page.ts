@@ -4,27 +4,19 @@ import { maskItem, maskText, redactFor } from '../config/mask.js';
 import type { Settings } from '../config/resolve.js';
 import { safeCause, withoutSecrets } from '../config/secrets.js';
 import { type Item, itemOf } from '../dedupe/item.js';
-import { type PackedDigests, packDigests, packedFor, unpackDigests } from '../dedupe/packed-digests.js';
+import { knownItems } from '../dedupe/readings.js';
 import type { Scheme } from '../dedupe/scheme.js';
+import type { FeedState } from '../dedupe/state.js';
 import { isConnectFormat } from '../deliver/formats.js';
 import type { FetchReply } from '../fetch/types.js';
 import { type ConnectOverlay, createConnectOverlay } from '../legacy/connect/overlay.js';
 import { readFeed } from '../read/index.js';
-import type { ReadDocument, ReadItem, ReadMemo } from '../read/types.js';
+import type { KeptHead, ReadDocument, ReadItem, ReadMemo } from '../read/types.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
 import type { Reservation } from '../runtime/memory-budget.js';
 import { runInSlices, type Steps } from '../runtime/slices.js';
 import { cutText } from '../runtime/text.js';
 import type { ItemFeed } from '../types/item.js';
-
-/** What one read of a feed leaves for the next, so that unchanged items are passed over. */
-export interface LastRead {
-  readonly memo: ReadMemo;
-  readonly digests: PackedDigests;
-  /** The document's `ttl`, or 0. */
-  readonly ttlMs: number;
-  readonly skip: ReadDocument['skip'];
-}
 
 /** The feed as its records name it. */
 interface Origin {
@@ -41,7 +33,9 @@ export interface Page {
   from: Origin;
   items: Item[];
   olderPage: string | undefined;
-  read: LastRead;
+  /** See `ReadMemo`. */
+  context: number | undefined;
+  head: KeptHead | undefined;
 }
 
 /** What is the same for all pages of one poll. */
@@ -58,15 +52,29 @@ const LONGEST_FEED_TEXT = 1024;
 
 async function parse(reply: FetchReply, context: PageContext, memo?: ReadMemo): Promise<ReadDocument> {
   const { feed, scheme, reservation, signal } = context;
-  const { url, publicUrl, disguised, settings, http } = feed;
+  const { url, publicUrl, address, disguised, settings, http } = feed;
   const { servedUrl, contentType } = reply;
   const { encoding, type, raw, namespaces } = settings;
   // A redirect may carry a secret path along, or make up another.
   const baseUrl = disguised || servedUrl === url ? publicUrl : withoutSecrets(servedUrl, settings.params);
   const maxBytes = http.maxBytes ?? DEFAULT_MAX_BYTES;
   const markup = scheme?.needsMarkup || isConnectFormat(context.format);
+  const mask = (reply.secrets ?? feed.secrets).isEmpty ? undefined : (text: string) => maskText(text, feed, reply);
   try {
-    const options = { baseUrl, contentType, encoding, type, raw, namespaces, markup, maxBytes, reservation, signal };
+    const options = {
+      baseUrl,
+      contentType,
+      encoding,
+      type,
+      raw,
+      namespaces,
+      markup,
+      address,
+      mask,
+      maxBytes,
+      reservation,
+      signal,
+    };
     return await readFeed(reply.body ?? Buffer.alloc(0), options, memo);
   } catch (error) {
     const redact = redactFor(feed, reply);
@@ -121,38 +129,54 @@ function* describe(
   return item;
 }
 
-/** Fills `digests`. Not nested: V8 makes a hidden class for each generator closure, which keeps all that it sees in memory. */
+/** Not nested: V8 makes a hidden class for each generator closure, which keeps all that it sees in memory. */
 function* describeAll(
   document: ReadDocument,
   reply: FetchReply,
   from: Origin,
   context: PageContext,
-  previous: LastRead | undefined,
-  digests: PackedDigests,
+  known: readonly Item[],
 ): Steps<Item[]> {
+  // The host's function may look at anything, the feed's title or the clock, so it sees every item every time.
+  const hashes = typeof context.feed.settings.dedupe === 'function' ? [] : document.memo.hashes;
   const items: Item[] = [];
   for (const read of document.items) {
     const item =
-      typeof read === 'number'
-        ? { digests: unpackDigests((previous as LastRead).digests, read), detail: undefined }
-        : yield* describe(read, document, reply, from, context);
-    packDigests(digests, items.length, item.digests);
+      typeof read === 'number' ? (known[read] as Item) : yield* describe(read, document, reply, from, context);
+    item.hash = hashes[items.length];
     if (items.push(item) % 1024 === 0 || item.detail) yield;
   }
   return items;
+}
+
+/** What is known from the feed's last document, so that only what has changed is read. */
+export interface Previous {
+  state: FeedState;
+  head: KeptHead | undefined;
 }
 
 /** An older page gives `from`, as its items belong to the same feed. Rejects with the code `parse` or `too-large`. */
 export async function readPage(
   reply: FetchReply,
   context: PageContext,
-  previous?: LastRead,
+  previous?: Previous,
   from?: Origin,
 ): Promise<Page> {
-  const document = await parse(reply, context, previous?.memo);
+  const known = previous ? await runInSlices(knownItems(previous.state), context.signal) : [];
+  const memo = previous && {
+    hashes: known.map(({ hash }) => hash),
+    context: previous.state.context,
+    head: previous.head,
+  };
+  const document = await parse(reply, context, memo);
   const origin = from ?? originOf(document, context, reply);
-  const digests = packedFor(document.items.length);
-  const items = await runInSlices(describeAll(document, reply, origin, context, previous, digests), context.signal);
-  const { memo, olderPage, ttlMs = 0, skip } = document;
-  return { reply, from: origin, items, olderPage, read: { memo, digests, ttlMs, skip } };
+  const items = await runInSlices(describeAll(document, reply, origin, context, known), context.signal);
+  return {
+    reply,
+    from: origin,
+    items,
+    olderPage: document.olderPage,
+    context: document.memo.context,
+    head: document.memo.head,
+  };
 }

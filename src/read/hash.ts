@@ -1,7 +1,7 @@
 import { viewOf } from '../runtime/bytes.js';
 import type { Span } from './source.js';
 
-/** 64 bits. Never stored, so the function may change between releases. */
+/** 64 bits. The state stores hashes of items, so a change to the function makes every feed be read in full once. */
 export type Hash = readonly [number, number];
 
 export const NO_SEED: Hash = [0, 0];
@@ -25,8 +25,13 @@ export function hashSpan(view: DataView, { start, end }: Span, seed: Hash): Hash
   return [a, b];
 }
 
-/** Folds in something other than an item's bytes that decides how it reads. */
-export function hashContext(context: unknown, seed = NO_SEED): Hash {
-  const bytes = Buffer.from(JSON.stringify(context));
+export function hashText(text: string, seed: Hash): Hash {
+  const bytes = Buffer.from(text);
   return hashSpan(viewOf(bytes), { start: 0, end: bytes.length }, seed);
+}
+
+/** Folds in something other than an item's bytes that decides how it reads. `mask` takes secrets out of it first. */
+export function hashContext(context: unknown, seed = NO_SEED, mask?: (text: string) => string): Hash {
+  const masked = mask && ((_: string, part: unknown) => (typeof part === 'string' ? mask(part) : part));
+  return hashText(JSON.stringify(context, masked), seed);
 }

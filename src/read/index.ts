@@ -3,15 +3,15 @@ import { nextSlice, sliceSpent } from '../runtime/slices.js';
 import { diagnose } from './diagnose.js';
 import { toUtf8 } from './encoding.js';
 import { isGzip, unpack } from './gzip.js';
-import { type Hash, hashContext } from './hash.js';
-import { type Draft, digest, finishHead, finishItem, flawed, type Head } from './item.js';
+import type { Hash } from './hash.js';
+import { type Draft, digest, finishHead, finishItem, flawed } from './item.js';
 import { jsonAtTop, jsonBelowWarnings, outlineJson } from './json/document.js';
 import { LIMITS, pastLimit } from './limits.js';
 import { Resolver } from './links.js';
-import { Comparison } from './memo.js';
-import type { ItemContext, ItemSpan, Outline } from './outline.js';
+import { Comparison, contextOf } from './memo.js';
+import type { ItemSpan, Outline } from './outline.js';
 import { sourceOf } from './source.js';
-import type { ReadDocument, ReadFeed, ReadItem, ReadOptions, ReadSteps } from './types.js';
+import type { Head, ReadDocument, ReadFeed, ReadItem, ReadMemo, ReadOptions, ReadSteps } from './types.js';
 import { outlineXml } from './xml/document.js';
 import { findRoot } from './xml/prolog.js';
 
@@ -21,12 +21,6 @@ const HASHED_BYTES_A_STEP = 128 * 1024;
 const GROUP = { items: 128, bytes: 64 * 1024 };
 /** Estimates of memory in bytes: for an item's objects, a value in it, a character of it, and parsing one byte of it. */
 const COST = { item: 600, value: 64, character: 2, parsing: 16 };
-
-interface Memo {
-  items: Int32Array;
-  head: Head;
-  headHash?: Hash;
-}
 
 /** The copy of the document as text ends here. It must not last while items wait for a batch, or V8 moves it twice. */
 function* outlineOf(utf8: Buffer, options: ReadOptions, comparison: Comparison): ReadSteps<Outline> {
@@ -146,72 +140,63 @@ interface Compared extends Pick<Outline, 'type' | 'markupOf'> {
   /** Of each item in the previous document, if it would read the same. */
   positions: (number | undefined)[];
   unknown: ItemSpan[];
-  memo: Omit<Memo, 'head'>;
+  hashes: number[];
+  headHash: Hash | undefined;
   head: Head | Promise<Head>;
 }
 
-function* compare(utf8: Buffer, options: ReadOptions, previous?: Memo): ReadSteps<Compared> {
-  const comparison = new Comparison(previous?.items, utf8);
+function* compare(utf8: Buffer, options: ReadOptions, previous?: ReadMemo): ReadSteps<Compared> {
+  const comparison = new Comparison(previous, utf8, options);
   const outline = yield* outlineOf(utf8, options, comparison);
 
-  const headHash = outline.head.hash;
-  const isSameHead = headHash && headHash[0] === previous?.headHash?.[0] && headHash[1] === previous.headHash[1];
-  let head = isSameHead ? previous.head : Promise.resolve(outline.head.read()).then(finishHead);
+  const [headHash, kept] = [outline.head.hash, previous?.head];
+  const isSameHead = headHash && headHash[0] === kept?.hash?.[0] && headHash[1] === kept.hash[1];
+  let head = isSameHead ? kept.value : Promise.resolve(outline.head.read()).then(finishHead);
   let comparable = false;
   // With nothing to compare, the head need not be waited for, and shares a batch with the first items.
-  if (previous) {
+  if (previous?.hashes.length) {
     head = yield* waitFor(head);
-    const { author, language, dateLanguage } = previous.head;
-    comparable = head.author === author && head.language === language && head.dateLanguage === dateLanguage;
+    comparable = contextOf(head, options) === previous.context;
   } else if (head instanceof Promise) head.catch(() => {});
 
-  const shared = hashContext([options.raw]);
-  const items = comparison.createMemo(outline.items.length);
+  const hashes: number[] = [];
   const positions: (number | undefined)[] = [];
   const unknown: ItemSpan[] = [];
-  let context: ItemContext | undefined;
-  let seed = shared;
   let pausedAt = 0;
   for (const span of outline.items) {
-    if (span.context !== context) {
-      context = span.context;
-      seed = hashContext(context.seed, shared);
-    }
-    const position = comparison.note(items, positions.length, span, seed);
-    positions.push(comparable ? position : undefined);
-    if (!comparable || position === undefined) unknown.push(span);
+    const hash = comparison.hashOf(span, span.context.seed);
+    const position = comparable ? comparison.positionOf(hash) : undefined;
+    hashes.push(hash);
+    positions.push(position);
+    if (position === undefined) unknown.push(span);
     if (span.end - pausedAt > HASHED_BYTES_A_STEP) {
       pausedAt = span.end;
       yield;
     }
   }
-  const memo = { items, headHash: isSameHead ? previous.headHash : headHash };
-  return { type: outline.type, markupOf: outline.markupOf, positions, unknown, memo, head };
+  return { type: outline.type, markupOf: outline.markupOf, positions, unknown, hashes, headHash, head };
 }
 
-function* readDocument(bytes: Buffer, options: ReadOptions, previous?: Memo): ReadSteps<ReadDocument> {
+function* readDocument(bytes: Buffer, options: ReadOptions, previous?: ReadMemo): ReadSteps<ReadDocument> {
   const { utf8, encoding, warning } = yield* toUtf8(bytes, options);
   if (utf8.length > LIMITS.documentBytes) throw pastLimit('bytes in a document', LIMITS.documentBytes);
   yield options.reservation?.grow(utf8.length);
-  const { type, markupOf, positions, unknown, memo, head: pendingHead } = yield* compare(utf8, options, previous);
+  const compared = yield* compare(utf8, options, previous);
+  const { type, markupOf, positions, unknown, hashes, headHash, head: pendingHead } = compared;
   const read = unknown.length > 0 ? yield* readItems(utf8, unknown, markupOf, pendingHead, options) : [];
   const head = yield* waitFor(pendingHead);
   let next = 0;
   const items = positions.map((position) => position ?? (read[next++] as ReadItem));
   const { title, link, olderPage, ttlMs, skip } = head;
-  const kept: Memo = { items: memo.items, head, headHash: memo.headHash };
-  return { type, encoding, title, link, olderPage, ttlMs, skip, items, warning, memo: kept };
+  const memo = { hashes, context: contextOf(head, options), head: { value: head, hash: headHash } };
+  return { type, encoding, title, link, olderPage, ttlMs, skip, items, warning, memo };
 }
 
 /** Finds every item of a document, and reads those that the memo does not know. */
 export const readFeed: ReadFeed = async (bytes, options, previous) => {
   const { signal } = options;
   signal?.throwIfAborted();
-  const steps = readDocument(
-    isGzip(bytes) ? await unpack(bytes, options) : bytes,
-    options,
-    previous as Memo | undefined,
-  );
+  const steps = readDocument(isGzip(bytes) ? await unpack(bytes, options) : bytes, options, previous);
   for (;;) {
     if (sliceSpent()) await nextSlice();
     signal?.throwIfAborted();

@@ -10,7 +10,7 @@ import { firstPicture, htmlToText, withAbsoluteUrls } from './html.js';
 import { LIMITS } from './limits.js';
 import { absolute, type Reference, type Resolver } from './links.js';
 import { quote } from './refusals.js';
-import type { OwnFields, ReadItem, ReadWarning } from './types.js';
+import type { Head, OwnFields, ReadItem, ReadWarning } from './types.js';
 import { decodeText, withoutControls } from './xml/text.js';
 
 export interface Prose {
@@ -59,19 +59,6 @@ export interface Draft {
 
 export interface HeadDraft extends Pick<Draft, 'title' | 'link' | 'authors' | 'languages'> {
   olderPage?: Reference;
-  ttlMs?: number;
-  skip?: SkipTimes;
-}
-
-/** What a feed says of itself. */
-export interface Head {
-  title?: string;
-  link?: string;
-  author?: string;
-  language?: string;
-  /** The language as the feed states it, which helps to read its dates. */
-  dateLanguage?: string;
-  olderPage?: string;
   ttlMs?: number;
   skip?: SkipTimes;
 }

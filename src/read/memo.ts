@@ -1,17 +1,13 @@
 import { viewOf } from '../runtime/bytes.js';
-import { type Hash, hashSpan, NO_SEED } from './hash.js';
-import type { Span } from './source.js';
+import { type Hash, hashContext, hashSpan, hashText, NO_SEED } from './hash.js';
+import type { Source, Span } from './source.js';
+import type { Head, ReadMemo, ReadOptions } from './types.js';
 
-// A memo has six words for each item of a document, in order: the hash of its bytes and context, the hash of its bytes
-// alone, and for a plain item its length and shape.
-const WORDS = 6;
-const BYTES_HASH = 2;
-const LENGTH = 4;
-const SHAPE = 5;
-
-/** A miss only costs a read, so a crowded table gives up instead of searching on. */
-const MAX_PROBES = 16;
-const GREATER = 0x3e;
+/**
+ * Raise this whenever the same bytes may give another item or other digests, so that no stored hash is trusted.
+ * test/core/stored-hashes.test.ts pins what each version reads.
+ */
+export const READER_VERSION = 1;
 
 /** An item's place in its document. */
 export interface MemoSpan extends Span {
@@ -20,88 +16,58 @@ export interface MemoSpan extends Span {
    * surrounds it.
    */
   shape?: number;
-  /** Of its bytes, if that is known already. */
-  hash?: Hash;
+  /** Its hash, if that is known already. */
+  hash?: number;
 }
 
-/** Compares a document with the memo of the one before, and makes the memo for the next. */
+/** See `ReadMemo.context`. */
+export function contextOf({ author, language, dateLanguage }: Head, options: ReadOptions): number {
+  const { address, encoding, type, raw, markup, mask } = options;
+  const context = [READER_VERSION, address, encoding, type, raw, markup, author, language, dateLanguage];
+  return hashContext(context, NO_SEED, mask)[1] >>> 0;
+}
+
+/** Hashes the items of a document, and looks them up in the memo of the one before. */
 export class Comparison {
-  readonly #old: Int32Array;
+  readonly #positions = new Map<number, number>();
+  readonly #bytes: Buffer;
   readonly #view: DataView;
-  #table: number[] | undefined;
-  /** The position in the old document of the item that is likely to come next. */
-  #expected = 0;
-  /** How many more bytes may be hashed in vain, so that wrong guesses cost one pass over the document at most. */
+  readonly #mask: ReadOptions['mask'];
+  /** How many more bytes may be searched in vain, so that wrong guesses cost one pass over the document at most. */
   #allowance: number;
 
-  constructor(previous: Int32Array | undefined, bytes: Buffer) {
-    this.#old = previous ?? new Int32Array(0);
+  constructor(previous: ReadMemo | undefined, bytes: Buffer, { mask }: ReadOptions) {
+    previous?.hashes.forEach((hash, position) => void this.#positions.set(hash, position));
+    this.#bytes = bytes;
     this.#view = viewOf(bytes);
-    this.#allowance = bytes.length;
+    this.#mask = mask;
+    // Masked text does not show where the markup ends.
+    this.#allowance = this.#positions.size === 0 || mask ? 0 : bytes.length;
   }
 
-  /** The old plain item that starts here, which spares the search for its end. Tries the likely one and its successor. */
-  recognise(start: number, shape: number): MemoSpan | undefined {
-    const old = this.#old;
-    for (let position = this.#expected; position < this.#expected + 2; position++) {
-      const at = position * WORDS;
-      if (at >= old.length) break;
-      const length = old[at + LENGTH] as number;
-      const end = start + length;
-      if (length === 0 || old[at + SHAPE] !== shape || length > this.#allowance) continue;
-      if (end > this.#view.byteLength || this.#view.getUint8(end - 1) !== GREATER) continue;
-      const span: MemoSpan = { start, end, shape, hash: undefined };
-      span.hash = hashSpan(this.#view, span, NO_SEED);
-      if (span.hash[0] === old[at + BYTES_HASH] && span.hash[1] === old[at + BYTES_HASH + 1]) {
-        this.#expected = position + 1;
-        return span;
-      }
-      this.#allowance -= length;
-    }
+  /** The known plain item from here to the first end tag of its name, which spares the scan of all that is in it. */
+  recognise({ text }: Source, tag: string, start: number, shape: number, seed: Hash): MemoSpan | undefined {
+    if (this.#allowance <= 0) return undefined;
+    const endTag = `</${tag}>`;
+    const found = text.indexOf(endTag, start);
+    const span: MemoSpan = { start, end: found < 0 ? text.length : found + endTag.length, shape, hash: undefined };
+    span.hash = this.hashOf(span, seed);
+    if (this.#positions.has(span.hash)) return span;
+    this.#allowance -= span.end - start;
     return undefined;
   }
 
-  createMemo(items: number): Int32Array {
-    return new Int32Array(items * WORDS);
+  /** 46 bits, and never 0. It is stored, so it is made without the secrets that the item echoes. */
+  hashOf(span: MemoSpan, context: Hash): number {
+    if (span.hash !== undefined) return span.hash;
+    const seed: Hash = [context[0] ^ READER_VERSION, context[1] ^ (span.shape ?? 0)];
+    const [a, b] = this.#mask
+      ? hashText(this.#mask(this.#bytes.toString('utf8', span.start, span.end)), seed)
+      : hashSpan(this.#view, span, seed);
+    return (a >>> 18) * 2 ** 32 + (b >>> 0) || 1;
   }
 
-  /** Enters an item in the new memo, and gives its position in the old document if it would read the same. */
-  note(memo: Int32Array, position: number, span: MemoSpan, context: Hash): number | undefined {
-    const hash = span.hash ?? hashSpan(this.#view, span, NO_SEED);
-    const at = position * WORDS;
-    const a = hash[0] ^ context[0];
-    const b = hash[1] ^ context[1];
-    memo[at] = a;
-    memo[at + 1] = b;
-    memo[at + BYTES_HASH] = hash[0];
-    memo[at + BYTES_HASH + 1] = hash[1];
-    memo[at + LENGTH] = span.shape === undefined ? 0 : span.end - span.start;
-    memo[at + SHAPE] = span.shape ?? 0;
-    if (this.#old.length === 0) return undefined;
-    const table = this.#table ?? this.#index();
-    const found = table[this.#slotOf(table, a, b)] ?? -1;
-    return found < 0 ? undefined : found;
-  }
-
-  #index(): number[] {
-    const old = this.#old;
-    const count = old.length / WORDS;
-    const table = new Array<number>(2 ** (33 - Math.clz32(count))).fill(-1);
-    for (let position = 0; position < count; position++) {
-      const slot = this.#slotOf(table, old[position * WORDS] as number, old[position * WORDS + 1] as number);
-      if (slot < table.length) table[slot] = position;
-    }
-    this.#table = table;
-    return table;
-  }
-
-  /** Past the table's end if the search is given up. */
-  #slotOf(table: readonly number[], a: number, b: number): number {
-    for (let probe = 0; probe < MAX_PROBES; probe++) {
-      const slot = (a + probe) & (table.length - 1);
-      const at = (table[slot] as number) * WORDS;
-      if (at < 0 || (this.#old[at] === a && this.#old[at + 1] === b)) return slot;
-    }
-    return table.length;
+  positionOf(hash: number): number | undefined {
+    return this.#positions.get(hash);
   }
 }

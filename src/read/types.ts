@@ -1,6 +1,7 @@
 import type { Reservation } from '../runtime/memory-budget.js';
 import type { SkipTimes } from '../schedule/skip-times.js';
 import type { FeedItem, FeedType } from '../types/item.js';
+import type { Hash } from './hash.js';
 
 export interface ReadOptions {
   /** The URL that served the document, less its secrets. */
@@ -14,6 +15,10 @@ export interface ReadOptions {
   namespaces?: boolean;
   /** Whether items get their `markup`. */
   markup?: boolean;
+  /** Stands for the feed's URL and credentials, without giving them away. */
+  address?: string;
+  /** Takes the feed's secrets out of a text before it is hashed. */
+  mask?: (text: string) => string;
   /** The limit on a gzip file's unpacked size. */
   maxBytes: number;
   /** Is asked before memory is made beyond the body itself. */
@@ -67,11 +72,32 @@ export interface ReadItem {
   markup?: ItemMarkup;
 }
 
-/** What lets the next read of a feed pass over the items that have not changed. Its parts are opaque, and may be kept apart. */
+/** What a feed says of itself. */
+export interface Head {
+  title?: string;
+  link?: string;
+  author?: string;
+  language?: string;
+  /** The language as the feed states it, which helps to read its dates. */
+  dateLanguage?: string;
+  olderPage?: string;
+  ttlMs?: number;
+  skip?: SkipTimes;
+}
+
+/** Kept in memory between polls, so that the same bytes are not parsed again. */
+export interface KeptHead {
+  readonly value: Head;
+  readonly hash: Hash | undefined;
+}
+
+/** What lets the next read of a feed pass over the items that have not changed. */
 export interface ReadMemo {
-  readonly items: Int32Array;
-  readonly head: object;
-  readonly headHash?: object;
+  /** Of each item: its bytes, and the base URL, namespaces and entities in force where it stands. */
+  readonly hashes: readonly number[];
+  /** A hash of what else decides how items read: the reader's version, the options, the feed's author and language. */
+  readonly context: number | undefined;
+  readonly head?: KeptHead;
 }
 
 export interface ReadDocument {
@@ -87,7 +113,7 @@ export interface ReadDocument {
   /** From `ttl` or `sy:updatePeriod`. */
   ttlMs?: number;
   skip?: SkipTimes;
-  /** In document order. A number is the position in the memo's document of an item that would read exactly the same. */
+  /** In document order. A number is the position in the given memo of an item that would read exactly the same. */
   items: (ReadItem | number)[];
   /** Applies to the items that were read in full. */
   warning?: ReadWarning;

@@ -34,7 +34,7 @@ test.each([
   ['empty', () => '', /damaged/],
   ['cut short', (stored) => stored.slice(0, -5), /damaged/],
   ['changed in one character', (stored) => stored.replace(/^(.{20})./, '$1!'), /damaged/],
-  ['from the future', (stored) => stored.replace('rss2', 'rss3'), /unknown version 'rss3'/],
+  ['from the future', (stored) => stored.replace('rss3', 'rss4'), /unknown version 'rss4'/],
 ])('state that is %s fails its feed alone, until it is reset', async (_, damage, message) => {
   const { poll, open, url, store, fresh } = await rig({ '/other': feedOf('z') });
   await poll(feedOf('a'));
@@ -47,6 +47,14 @@ test.each([
   await source.resetFeed(url());
   await source.pollOnce();
   expect(fresh()).toEqual(['a']);
+});
+
+test('fields of the JSON that this release does not know are kept', async () => {
+  const { poll, store, url } = await rig();
+  await poll(feedOf('a'));
+  store.values.set(url(), encodeState({ ...decodeState(store.values.get(url()), ''), later: { hub: 1 } }));
+  expect(await poll(feedOf('ba'))).toEqual(['b']);
+  expect(decodeState(store.values.get(url()), '')).toMatchObject({ items: 2, later: { hub: 1 } });
 });
 
 test('state is ASCII and comes back as it was', () => {
@@ -65,13 +73,13 @@ test('state is ASCII and comes back as it was', () => {
   );
 });
 
-test('state takes 48 bytes an item and a small header', async () => {
+test('state takes 64 bytes an item and a small header', async () => {
   const { poll, store, url } = await rig();
   await poll(feedOf(Array.from({ length: 1000 }, (_, n) => `https://example.org/a-long-address/${n}`)));
-  expect(store.values.get(url()).length).toBeLessThan(1000 * 48 + 200);
+  expect(store.values.get(url()).length).toBeLessThan(1000 * 64 + 200);
 });
 
-test('state takes at most 64 bytes an item, and holds no text of the feed, whatever the publisher does', async () => {
+test('state takes at most 80 bytes an item, 64 once it has left, and holds no text of the feed, whatever the publisher does', async () => {
   const { poll, store, url, sink } = await rig();
   const post = (n, host, edit) =>
     item(
@@ -85,7 +93,8 @@ test('state takes at most 64 bytes an item, and holds no text of the feed, whate
   await poll(document(100, 'new', 4));
   expect(new Set(sink.records.map(({ headers }) => headers['rss.item'])).size).toBe(300);
   const [, , left, present, header] = store.values.get(url()).split(';');
-  expect(left.length + present.length).toBeLessThanOrEqual(300 * 64);
+  expect(left.length).toBeLessThanOrEqual(100 * 64);
+  expect(present.length).toBeLessThanOrEqual(200 * 80);
   expect(header.length).toBeLessThan(300);
   expect(`${header}${Buffer.from(left + present, 'base64')}`).not.toContain('harbour');
 });

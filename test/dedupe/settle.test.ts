@@ -42,15 +42,14 @@ function owner(state = NO_STATE, options = {}) {
   });
   return {
     state,
-    read: undefined,
     gaps: 0,
     async poll(document, pages) {
       const reply = replyOf(document, URL);
       const fetchPage = async (url) => replyOf(pages(url), url);
       const context = { feed, format: 'json', signal: new AbortController().signal };
       const input = { state: this.state, conditional: true, unwrittenSince: Infinity };
-      const result = await dedupeDocument(new FeedDocument(reply, context, this.read, fetchPage), input);
-      ({ state: this.state, read: this.read } = result);
+      const result = await dedupeDocument(new FeedDocument(reply, context, undefined, fetchPage), input);
+      this.state = result.state;
       if (result.gap) this.gaps++;
       return result.changes;
     },

@@ -29,7 +29,7 @@ test.each(Object.entries(upgrades))('an upgrade with %s repeats and loses nothin
     expect(await sent(history.after)).toEqual([]);
     expect([events.gap, events.feedError, events.skipped]).toEqual([[], [], []]);
     // 0.1.0 refuses whatever begins so, and leaves it as it is.
-    expect(store.values.get('feed')).toMatch(/^rss2;\w{8};/);
+    expect(store.values.get('feed')).toMatch(/^rss3;\w{8};/);
   }
 });
 

@@ -1,4 +1,4 @@
-import { hashContext } from '../hash.js';
+import { hashContext, NO_SEED } from '../hash.js';
 import { LIMITS, pastLimit } from '../limits.js';
 import type { ItemContext, Outline } from '../outline.js';
 import { notAFeed, quote } from '../refusals.js';
@@ -82,7 +82,7 @@ export function* outlineJson(source: Source, start: number, options: ReadOptions
   const feed = readMembers(Object.fromEntries(HEAD_KEYS.map((key) => [key, member(key)])));
   const reference = (href: string | undefined) => (href ? { href, base: options.baseUrl } : undefined);
   const context: ItemContext = {
-    seed: hashContext(['json', options.baseUrl, options.namespaces]),
+    seed: hashContext(['json', options.baseUrl, options.namespaces], NO_SEED, options.mask),
     read: (item) => draftOf(item, options),
   };
   return {

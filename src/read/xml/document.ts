@@ -1,4 +1,4 @@
-import { type Hash, hashContext } from '../hash.js';
+import { type Hash, hashContext, NO_SEED } from '../hash.js';
 import { LIMITS, pastLimit } from '../limits.js';
 import type { Comparison } from '../memo.js';
 import type { ItemContext, ItemSpan, Outline } from '../outline.js';
@@ -91,7 +91,7 @@ function* findStructure(
       // Where a plain item ends depends only on its bytes, the root's name and where its start tag ends.
       const shape = (rootShape + contentStart - start) | 0;
       const context = contextOf(scope);
-      const known = scanner.isDamaged ? undefined : comparison.recognise(start, shape);
+      const known = scanner.isDamaged ? undefined : comparison.recognise(source, tag, start, shape, context.seed);
       if (known && !wordsFollow(source.text, known.end)) {
         scanner.skipTo(known.end);
         items.push({ start, end: known.end, shape, hash: known.hash, context });
@@ -116,12 +116,12 @@ function* findStructure(
 }
 
 /** Gives the one context of all items in a scope. */
-function contexts(documentSeed: Hash, { namespaces }: ReadOptions): (scope: Scope) => ItemContext {
+function contexts(documentSeed: Hash, { namespaces, mask }: ReadOptions): (scope: Scope) => ItemContext {
   const known = new Map<Scope, ItemContext>();
   return function contextOf(scope): ItemContext {
     const { parent, base, hasXmlBase, declared } = scope;
     const context = known.get(scope) ?? {
-      seed: hashContext([base, hasXmlBase, ...declared], parent ? contextOf(parent).seed : documentSeed),
+      seed: hashContext([base, hasXmlBase, ...declared], parent ? contextOf(parent).seed : documentSeed, mask),
       read: (bytes: Buffer) => readItem(bytes, scope, namespaces),
     };
     known.set(scope, context);
@@ -156,7 +156,7 @@ export function* outlineXml(
   const expand = (text: string) => expandEntities(text, entities);
   const dialect = { type: root.type, expand, decode: (text: string) => decodeText(expand(text)) };
   const top: Scope = { dialect, declared: new Map(), base: options.baseUrl, hasXmlBase: false };
-  const contextOf = contexts(hashContext([root.type, options.namespaces, ...entities]), options);
+  const contextOf = contexts(hashContext([root.type, options.namespaces, ...entities], NO_SEED, options.mask), options);
   const { feed, channel, items, end } = yield* findStructure(source, root, top, contextOf, comparison, options);
 
   const { element, children } = channel ?? feed;
