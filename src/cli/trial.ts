@@ -46,8 +46,9 @@ export const HABITS: Record<Habit, string> = {
   'shared-ids': 'Different items share an id or a link; they are told apart by link, title and date',
   'rewritten-ids': 'Items come back under other ids; they are known by their words and dates',
   'old-versions': 'Items go back to earlier versions, as from a stale cache; those are held back',
-  restless: 'An item is edited so often that its edits are sent once an hour',
+  restless: 'An item is edited so often that an edit is sent once it has stood for five minutes, or once an hour',
   pinned: 'An item stays while the others roll past it',
+  batches: 'The feed stands still and then replaces all its items, which is no gap unless polls were missed',
   'wrong-last-modified': 'Last-Modified is in the future or far older than the items, so it is not sent back',
   'stuck-validators': 'The feed had news under an unchanged ETag or Last-Modified, which is no longer sent back',
 };

@@ -3,6 +3,8 @@ import { EARLIER_VERSIONS, type Entry, LONGEST_EDIT_GAP } from './entry.js';
 import { type Digests, HINTED_FIELDS, type ItemDigests } from './item-digests.js';
 
 const HOUR = 60;
+/** The minutes for which a restless item's version must stand, to be sent before its hour is up. */
+const STANDING = 5;
 
 /** Values of `Entry.hold`. The first few above `OLDER_DATE` stand for the places in `Entry.earlier`. */
 export const NO_HOLD = 0;
@@ -48,10 +50,14 @@ function holdOfReturn(entry: Entry, digests: ItemDigests, stamped: boolean): num
   return !stamped && entry.updated > 0 && digests.updated > entry.updated ? NO_HOLD : OLDER_DATE + 1 + place;
 }
 
-/** Rule 7: the edits of a restless item are sent once an hour, but a new title or enclosure goes at once. */
+const heldVersionOf = ({ version, places }: Digests) => (version % 2 ** 32) * 2 ** 16 + places || 1;
+
+/** Rule 7: a restless item's edit waits until it has stood, or the hour is up. A new title or enclosure goes at once. */
 function holdOfEdit(entry: Entry, digests: ItemDigests, now: number): number {
   const urgent = entry.title !== digests.title || entry.enclosure !== digests.enclosure;
-  return entry.restless && !urgent && minutesSince(entry.editedAt, now) < HOUR ? TOO_MANY_EDITS : NO_HOLD;
+  if (!entry.restless || urgent || minutesSince(entry.editedAt, now) >= HOUR) return NO_HOLD;
+  const hasStood = entry.heldVersion === heldVersionOf(digests) && minutesSince(entry.heldAt, now) >= STANDING;
+  return hasStood ? NO_HOLD : TOO_MANY_EDITS;
 }
 
 /** Why this other version must wait, if it must. */
@@ -65,16 +71,21 @@ export function holdOf(entry: Entry, digests: ItemDigests, stamped: boolean, now
 export const isLastWritten = (entry: Entry, digests: ItemDigests): boolean =>
   entry.skipped && !entry.neverSent && earlierPlace(entry, digests) === 0;
 
-export function setHold(entry: Entry, hold: number, now: number): void {
-  if (hold === entry.hold) return;
+/** Notes why the version in the feed waits. The wait begins anew with another reason or another restless version. */
+export function setHold(entry: Entry, hold: number, digests: Digests, now: number): void {
+  const heldVersion = hold === TOO_MANY_EDITS ? heldVersionOf(digests) : undefined;
+  if (hold === entry.hold && heldVersion === entry.heldVersion) return;
   entry.hold = hold;
-  entry.heldAt = hold > TOO_MANY_EDITS ? minuteOf(now) : 0;
+  entry.heldVersion = heldVersion;
+  entry.heldAt = hold === NO_HOLD ? 0 : minuteOf(now);
 }
 
 /** When the entry's held version is due. */
-export function dueAt(entry: Entry, now: number): number {
-  const waited = minutesSince(entry.hold === TOO_MANY_EDITS ? entry.editedAt : entry.heldAt, now);
-  return (Math.floor(now / 60_000) + Math.max(0, HOUR - waited)) * 60_000;
+export function dueAt({ hold, heldAt, editedAt }: Entry, now: number): number {
+  const waited = minutesSince(heldAt, now);
+  const left =
+    hold === TOO_MANY_EDITS ? Math.min(STANDING - waited, HOUR - minutesSince(editedAt, now)) : HOUR - waited;
+  return (Math.floor(now / 60_000) + Math.max(0, left)) * 60_000;
 }
 
 /** Makes this version the entry's, without counting it as an edit. */

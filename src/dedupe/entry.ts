@@ -46,7 +46,7 @@ export interface Entry extends Digests {
   foreign: boolean;
   /** It is no item, only a text that a `dedupe` function once gave. */
   versionOnly: boolean;
-  /** Its edits are sent once an hour. */
+  /** Its edits are held back. */
   restless: boolean;
   /** Why the version that stands in the feed is held back (see edits.ts), or 0. */
   hold: number;

@@ -3,12 +3,13 @@
 //   Question              Rules   Files, in the order in which a document passes through them
 //   What counts of it?    1, 5    item, item-digests (with content and urls)
 //   Which item is it?     1-3     identify (with recall, pairing, guesses and foreign)
-//   Was anything missed?  8       overlap, older-items
+//   Was anything missed?  8       overlap, older-items, batches
 //   What is sent?         4, 6, 7 plan (with edits, entry-writer, change and link-keys)
 //   Trust a 304?          9       validators
 //
 // What is stored is in state, memory, entry and readings. What becomes of a change is entered by settle, and changes
 // that were found against another state come in through merge.
+export { withTurnover } from './batches.js';
 export { type Change, lostItemReport } from './change.js';
 export { presentItems, presentTimes } from './memory.js';
 export { mergeChanges } from './merge.js';

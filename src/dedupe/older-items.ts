@@ -3,7 +3,7 @@ import type { Steps } from '../runtime/slices.js';
 import type { Entry } from './entry.js';
 import { LABEL, sameVersion } from './identify.js';
 import type { Item } from './item.js';
-import { type ItemDigests, secondsOf } from './item-digests.js';
+import { type ItemDigests, secondsOf, wordsOf } from './item-digests.js';
 import { each, groupBy } from './lists.js';
 import { Memory } from './memory.js';
 import { keyOf, type Match } from './pairing.js';
@@ -11,6 +11,17 @@ import { copyKeyOf } from './recall.js';
 import type { Backlog, FeedState } from './state.js';
 
 type PageItem = Item & { entry: Entry | undefined };
+
+/** Whether two items under one id, on different pages, are one. Two more things must agree, since ids may be reused. */
+function areOneItem(a: ItemDigests, b: ItemDigests): boolean {
+  const agree = (first: number, second: number) => first > 0 && first === second;
+  const [title, words, link] = [a.title === b.title, agree(wordsOf(a), wordsOf(b)), agree(a.link, b.link)];
+  if (agree(a.published, b.published)) return title || words || link;
+  if (a.published === 0 && b.published === 0) return link || (a.link === b.link && (title || words));
+  // An edit moves the date of an item that has only an updated one.
+  if (a.updatedOnly && b.updatedOnly && link && (title || words)) return true;
+  return title && a.link === b.link && a.version === b.version;
+}
 
 /** Picks the missed items from a document's older pages, newest page first, and tells when none is left. */
 export class OlderItems {
@@ -20,6 +31,8 @@ export class OlderItems {
   readonly #seen = new Set<string>();
   /** The one item that has been seen under each id, or `null` once there are several. */
   readonly #itemOfId = new Map<number, ItemDigests | null>();
+  /** The later versions of items that stood on two pages, by the copy key of the first. */
+  readonly #corrections = new Map<string, Item>();
   readonly #unsent = new Set<Entry>();
   #byId = new Map<number, Entry[]>();
   #byVersion = new Map<string, Entry[]>();
@@ -78,6 +91,15 @@ export class OlderItems {
     return [...this.#unsent].every(({ item }) => items.has(item));
   }
 
+  get hasCorrections(): boolean {
+    return this.#corrections.size > 0;
+  }
+
+  /** These items, each in its later version if it was edited as it moved to an older page during the walk. */
+  corrected(items: Item[]): Item[] {
+    return this.hasCorrections ? items.map((item) => this.#corrections.get(copyKeyOf(item.digests)) ?? item) : items;
+  }
+
   /** Counts the item as seen. A pinned one, or one pushed along during the walk, stands on several pages. */
   #isUnseen(digests: ItemDigests): boolean {
     const { size } = this.#seen;
@@ -86,12 +108,15 @@ export class OlderItems {
     return true;
   }
 
-  /** Such an item may differ between the requests, by a counter or its date. That does not make its id a shared one. */
-  #stoodOnNewerPage({ id, version, title, link, published, anonymous }: ItemDigests): boolean {
-    const seen = this.#itemOfId.get(id);
-    if (!seen || anonymous || seen.title !== title) return false;
-    if (published > 0 && seen.published === published) return true;
-    return seen.link === link && (published === 0 || seen.version === version);
+  /** Such an item may differ between the requests, by an edit or its date. That does not make its id a shared one. */
+  #stoodOnNewerPage(item: Item): boolean {
+    const { digests } = item;
+    const seen = this.#itemOfId.get(digests.id);
+    if (!seen || digests.anonymous || !areOneItem(seen, digests)) return false;
+    const isEdited = seen.version !== digests.version || seen.places !== digests.places;
+    // The older page was fetched later, so its version wins unless its date shows a stale copy.
+    if (isEdited && digests.updated >= seen.updated) this.#corrections.set(copyKeyOf(seen), item);
+    return true;
   }
 
   /** Only a sure likeness counts here: an item that is taken for missed is still compared by all the rules. */
@@ -116,7 +141,7 @@ export class OlderItems {
     const items: PageItem[] = [];
     const repeated = new Set<Item>();
     for (const [first, ...others] of (yield* groupBy(page, ({ digests }) => digests.id)).values()) {
-      if (first && others.length === 0 && this.#stoodOnNewerPage(first.digests)) repeated.add(first);
+      if (first && others.length === 0 && this.#stoodOnNewerPage(first)) repeated.add(first);
     }
     yield* each(page, (item) => {
       if (!repeated.has(item) && this.#isUnseen(item.digests)) items.push({ ...item, entry: undefined });

@@ -132,9 +132,9 @@ class Planner {
 
     const hold = isPlaceholder(entry) ? this.#send(match, entry) : this.#compare(match, entry);
     entry.unsent = false;
-    if (match.present && hold !== entry.hold) {
-      setHold(entry, hold, this.#options.now);
-      this.mustSave = true;
+    if (match.present) {
+      this.mustSave ||= hold !== entry.hold;
+      setHold(entry, hold, digests, this.#options.now);
     }
     if (hold > TOO_MANY_EDITS) return;
     // These are no edits, but the item is known by them if its id is rewritten.
@@ -282,7 +282,8 @@ export function* planFor(state: FeedState, identified: Identified, options: Plan
     startFrom: undefined,
     hasUnsent: (unfinished && state.hasUnsent) || undefined,
   });
-  next = withFields(next, tally(present, now));
+  const { heldUntil, ...counts } = tally(present, now);
+  next = withFields(next, counts);
   for (const habit of planner.habits) next = withHabit(next, habit);
   const mustSave =
     planner.mustSave ||
@@ -291,7 +292,8 @@ export function* planFor(state: FeedState, identified: Identified, options: Plan
     entries.leftCount !== state.leftCount ||
     // Ids that every request changes are not worth a write, but the ones that they settle on are.
     (rewritten ? rewrites < REWRITES_WORTH_SAVING : rewrites === REWRITES_WORTH_SAVING);
-  next = withFields(next, entries);
+  // A counter moves `heldUntil` on with every poll, which is not worth a write.
+  next = withFields(next, { ...entries, heldUntil });
   if (mustSave) {
     const inARow = rewritten ? Math.min(rewrites + 1, REWRITES_WORTH_SAVING) : undefined;
     next = withFields(next, { newest: newestOf(state, matches, now), rewrites: inARow });

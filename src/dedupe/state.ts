@@ -81,6 +81,10 @@ export interface FeedState {
   readonly sharedLinks?: readonly (readonly [link: number, item: number])[];
   /** Documents in a row that had rewritten ids. */
   readonly rewrites?: number;
+  /** How often in a row all items were replaced at once, up to three (see batches.ts). */
+  readonly batches?: number;
+  /** While there is such a count: the last poll that found no item added since. */
+  readonly stillAt?: number;
   readonly habits?: readonly Habit[];
   readonly backlog?: Backlog;
   readonly lastItemAt?: number;
@@ -119,6 +123,8 @@ export const NO_STATE: FeedState = {
   failing: undefined,
   sharedLinks: undefined,
   rewrites: undefined,
+  batches: undefined,
+  stillAt: undefined,
   habits: undefined,
   backlog: undefined,
   lastItemAt: undefined,

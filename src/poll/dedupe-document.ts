@@ -1,6 +1,7 @@
 // From a fetched document to the changes that it calls for: read it, find each item's entry, fetch older pages if items
 // were missed, and decide what to send.
 import type { Feed } from '../config/feed.js';
+import { awaitsBatchSince, turnoverOf, withTurnover } from '../dedupe/batches.js';
 import { type Identified, identify } from '../dedupe/identify.js';
 import type { Change, FeedState } from '../dedupe/index.js';
 import { withLinkKeys } from '../dedupe/link-keys.js';
@@ -15,6 +16,7 @@ import type { KeptHead } from '../read/types.js';
 import { DAY } from '../runtime/clock.js';
 import type { RssSourceError } from '../runtime/errors.js';
 import { runInSlices } from '../runtime/slices.js';
+import { missedPolls } from '../schedule/next-poll.js';
 import type { Warning } from '../types/warning.js';
 import type { FeedDocument } from './feed-document.js';
 import { type Walk, walkOlderPages } from './older-pages.js';
@@ -58,6 +60,10 @@ interface CatchUp extends Walk {
   /** What is still to be fetched. */
   backlog?: Backlog;
   overlap?: Overlap;
+  /** Whether the document has replaced all items of the one before, with no older page to show what lay between. */
+  replaced?: boolean;
+  /** It knows the items that were corrected during the walk. */
+  older?: OlderItems;
 }
 
 /** Fetches the older pages of a document if items may have rolled off it. */
@@ -94,12 +100,16 @@ async function catchUp(
   );
   const walk = await walkOlderPages(page, older, backlog.archive === true, document, scheme);
   // The loss of a failed item is reported as a skip.
-  if (!walk.failure && !apart && failed && older.lacksOnly(failed)) return { missed: walk.missed, overlap };
-  if (!walk.failure) return { ...walk, overlap };
+  if (!walk.failure && !apart && failed && older.lacksOnly(failed)) return { missed: walk.missed, overlap, older };
+  const replaced =
+    joins === 'no' && !settings.wordpress && !page.olderPage && !open && !state.hasUnsent && state.present !== '';
+  const stillAt = replaced ? awaitsBatchSince(state) : undefined;
+  if (stillAt !== undefined && !missedPolls(settings.timing, stillAt, now)) return { missed: [], overlap, replaced };
+  if (!walk.failure) return { ...walk, overlap, replaced, older };
   const attempts = backlog.attempts + 1;
   if (!open && attempts <= ATTEMPTS_IN_ORDER) return { ...walk, backlog: { attempts }, overlap };
-  if (now - (backlog.since ?? now) <= BACKLOG_MS) return { ...walk, backlog, overlap };
-  return { missed: walk.missed, gap: `an older page has failed for a day: ${walk.failure.message}`, overlap };
+  if (now - (backlog.since ?? now) <= BACKLOG_MS) return { ...walk, backlog, overlap, older };
+  return { missed: walk.missed, gap: `an older page has failed for a day: ${walk.failure.message}`, overlap, older };
 }
 
 /** One warning of each kind a poll. */
@@ -111,7 +121,10 @@ function warningsOf({ publicUrl: url }: Feed, plan: Plan, validatorsStuck: boole
     warn(code, `${first?.message}${code === 'date' && others.length > 0 ? ` (and ${others.length} more items)` : ''}`);
   }
   if (plan.restlessField !== undefined) {
-    warn('restless', `An item keeps changing in its ${plan.restlessField}, so its edits are sent once an hour`);
+    warn(
+      'restless',
+      `An item keeps changing in its ${plan.restlessField}, so an edit is sent once it has stood for five minutes, or once an hour`,
+    );
   }
   if (validatorsStuck) {
     warn('validators', 'The feed has news under an unchanged ETag or Last-Modified, which is no longer sent back');
@@ -136,12 +149,17 @@ export async function dedupeDocument(document: FeedDocument, input: DedupeInput)
     known = await runInSlices(identify(state, page.items, [], rules), signal);
   }
 
-  const { missed, gap, failure: pageFailure, backlog, overlap } = await catchUp(document, page, known, input, now);
+  const caughtUp = await catchUp(document, page, known, input, now);
+  const { gap, failure: pageFailure, backlog, overlap, older } = caughtUp;
   if (backlog && backlog.since === undefined) {
     const waiting = { ...state, backlog, goneAt: undefined };
     return { at: now, changes: [], state: waiting, mustSave: true, warnings: [], pageFailure, waiting: true };
   }
-  if (missed.length > 0) known = await runInSlices(identify(state, page.items, missed, rules), signal);
+  const missed = older?.corrected(caughtUp.missed) ?? caughtUp.missed;
+  const identifyAll = ({ items }: Page) =>
+    runInSlices(identify(state, older?.corrected(items) ?? items, missed, rules), signal);
+  if (missed.length > 0 || older?.hasCorrections) known = await identifyAll(page);
+  const turnover = caughtUp.replaced ? 'replaced' : turnoverOf(known);
 
   const options = {
     settings,
@@ -153,8 +171,7 @@ export async function dedupeDocument(document: FeedDocument, input: DedupeInput)
   let plan = await runInSlices(planFor(state, known, options), signal);
   if (!plan) {
     // An item that stands unchanged is due, as when its edit was held back.
-    const { items } = await document.read(scheme);
-    known = await runInSlices(identify(state, items, missed, rules), signal);
+    known = await identifyAll(await document.read(scheme));
     plan = (await runInSlices(planFor(state, known, options), signal)) as Plan;
   }
 
@@ -167,14 +184,16 @@ export async function dedupeDocument(document: FeedDocument, input: DedupeInput)
     goneAt: undefined,
   });
   // Items that seem dated by the request may be new ones with the same words. A 304 would hide that their dates stay.
-  const validators = known.stamped && known.matches.some(idProvesNothing) ? {} : reply.validators;
+  // It would also hide that a correction from an older page was a stale copy.
+  const isDoubtful = (known.stamped && known.matches.some(idProvesNothing)) || older?.hasCorrections;
+  const validators = isDoubtful ? {} : reply.validators;
   // An empty document leaves the entries, and so their hashes, as they are.
   const read = page.items.length > 0 ? withFields(walked, { context: page.context }) : walked;
   const next = withValidators(read, { validators, conditional, hasNews: plan.hasNews, now });
   return {
     at: now,
     changes: plan.changes,
-    state: next,
+    state: withTurnover(next, turnover, now),
     mustSave: plan.mustSave || walked !== plan.state || next.habits !== walked.habits,
     head: page.head,
     warnings: warningsOf(feed, plan, next.stuck !== state.stuck),

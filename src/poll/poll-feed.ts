@@ -1,5 +1,5 @@
 import type { Feed } from '../config/feed.js';
-import { type FeedState, validatorsFor, withFields } from '../dedupe/index.js';
+import { type FeedState, validatorsFor, withFields, withTurnover } from '../dedupe/index.js';
 import type { Outbox } from '../deliver/outbox.js';
 import type { FetchReply, FetchRequest } from '../fetch/types.js';
 import type { KeptHead } from '../read/types.js';
@@ -92,7 +92,10 @@ export async function pollFeed(input: PollInput): Promise<Polled> {
     } else {
       // A 304 says nothing of a state that a hand-over or another process has changed meanwhile.
       const { etag, lastModified } = outbox.state;
-      if (etag === validators?.etag && lastModified === validators?.lastModified) polled.seen = outbox.state;
+      if (etag === validators?.etag && lastModified === validators?.lastModified) {
+        outbox.refresh(withTurnover(outbox.state, 'none', Date.now()));
+        polled.seen = outbox.state;
+      }
     }
   } catch (error) {
     if (!signal.aborted && reply) reporter.document(feed, reply, 'unreadable');

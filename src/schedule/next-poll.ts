@@ -93,6 +93,12 @@ export function refusedPollAt(timing: Timing, now: number, retryAt: number, pace
   return Math.max(retryAt, nextPollAt(timing, now, 1, pace));
 }
 
+/** Whether polls were left out between one at `since` and one now. One that is merely late does not count. */
+export function missedPolls(timing: Timing, since: number, now: number): boolean {
+  if (timing.kind === 'cron') return now >= nextRun(timing, nextRun(timing, since));
+  return now - since >= 2 * (timing.kind === 'interval' ? timing.ms : timing.maxMs);
+}
+
 /** How long a poll may wait for its turn before it counts as late: half its interval, from 10 s to 15 minutes. */
 export function graceMs(timing: Timing, dueAt: number): number {
   const ms =

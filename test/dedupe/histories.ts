@@ -73,7 +73,13 @@ async function runHistory(publisher, url, clock, config) {
       const values = publisher.random() < 0.5 ? [...adapters.offsetStore.values] : [];
       await source?.stop();
       for (const [key, value] of values) adapters.offsetStore.values.set(key, value);
-      source = createRssSource({ feeds: [url], logger: { warn() {}, error() {} }, ...adapters, ...config });
+      source = createRssSource({
+        feeds: [url],
+        pollIntervalMs: 10 * MINUTE,
+        logger: { warn() {}, error() {} },
+        ...adapters,
+        ...config,
+      });
       source.on('gap', () => gaps++);
     }
     gaps = 0;

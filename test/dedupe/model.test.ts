@@ -19,7 +19,11 @@ test('whatever habits a publisher combines, each item is new once, has its own k
 });
 
 test("with dedupe 'id' each item is sent once", async () => {
-  const outcomes = await runHistories(seeds(1000, 20), { edits: ['full', 'audio'], counter: false }, { dedupe: 'id' });
+  const outcomes = await runHistories(
+    seeds(1000, 20),
+    { edits: ['full', 'audio'], counter: false, slowEdits: false },
+    { dedupe: 'id' },
+  );
   expect(faulty(outcomes, ['lost', 'newTwice', 'underOneKey'])).toEqual([]);
   expect(outcomes.flatMap(({ records }) => records.filter(({ isNew }) => !isNew))).toEqual([]);
 });

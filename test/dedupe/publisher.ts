@@ -56,9 +56,10 @@ function decidable(habits) {
   };
   const edits = habits.edits.filter(canEdit);
   const counter = habits.counter && canEdit('text');
+  const slowEdits = habits.slowEdits && canEdit('text');
   const editsNames = rewrites !== undefined || ids === 'none' || (ids === 'shared link' && edits.includes('title'));
-  const staleCache = habits.staleCache && !(editsNames && (counter || edits.length > 0));
-  return { ...habits, rewrites, repeatsWords, edits, counter, staleCache, rewritesPlainlyFirst: true };
+  const staleCache = habits.staleCache && !(editsNames && (counter || slowEdits || edits.length > 0));
+  return { ...habits, rewrites, repeatsWords, edits, counter, slowEdits, staleCache, rewritesPlainlyFirst: true };
 }
 
 export class Publisher {
@@ -68,6 +69,7 @@ export class Publisher {
   served = new Set();
   #epoch = 0;
   #requests = 0;
+  #turns = 0;
   #copies = [];
   #stale;
 
@@ -75,7 +77,10 @@ export class Publisher {
   constructor(seed, now, { ambiguous = false, ...fixed } = {}) {
     this.random = randomOf(seed);
     this.pick = (choices) => choices[Math.floor(this.random() * choices.length)];
-    const habits = { ...habitsOf(this.random, this.pick), ...fixed };
+    // These have a series of their own, so that a seed's other habits do not depend on them.
+    const other = randomOf(-2 - seed);
+    const paces = { batches: other() < 0.15, slowEdits: other() < 0.15 };
+    const habits = { ...habitsOf(this.random, this.pick), ...paces, ...fixed };
     this.habits = ambiguous ? habits : decidable(habits);
     this.#publish(this.habits.pins, now - 48 * HOUR, HOUR);
     this.#publish(this.habits.size, now - 2 * HOUR, HOUR);
@@ -137,7 +142,13 @@ export class Publisher {
       if (habits.counter && n % 2 === 0) this.#edit(this.items[n], 'votes', to - 1000);
       if (habits.edits.length > 0 && random() < 0.12) this.#edit(this.items[n], pick(habits.edits), to - 1000);
     }
-    this.#publish(pick([0, 0, 1, 1, 1, 2, 2, 2 * habits.size + 1]), from, to - from - MINUTE / 2);
+    const isTurn = this.#turns++ % 2 === 1;
+    // As on a status page, each step stands for a while.
+    if (habits.slowEdits && isTurn) this.#edit(this.items.at(-1), 'text', to - 1000);
+    const rolling = pick([0, 0, 1, 1, 1, 2, 2, 2 * habits.size + 1]);
+    // A source that sleeps for hours may miss a whole batch.
+    const batched = isTurn ? habits.size * (to - from > HOUR ? 2 : 1) : 0;
+    this.#publish(habits.batches ? batched : rolling, from, to - from - MINUTE / 2);
     this.#copy();
     if (habits.staleCache && random() < 0.25) this.#stale = this.#copies.at(-2 - Math.floor(random() * 2));
   }

@@ -61,6 +61,12 @@ function row(name, steps, { config, check, routes } = {}) {
   });
 }
 
+/** Serves the document with an ETag of its own, and answers 304 to that. */
+const tagged = (body) => (request) => {
+  const etag = `"${Buffer.from(body).toString('base64')}"`;
+  return request.headers['if-none-match'] === etag ? { status: 304 } : { body, headers: { etag } };
+};
+
 const distinct = (values) => new Set(values).size;
 /** Checks that there are so many items, each under one key. */
 const keys = (count) => ({
@@ -349,10 +355,6 @@ describe('an earlier version', () => {
   const fingerprints = (count) => ({
     check: ({ sink }) => expect(distinct(sink.records.map(({ headers }) => headers['rss.fingerprint']))).toBe(count),
   });
-  const tagged = (body) => (request) => {
-    const etag = `"${Buffer.from(body).toString('base64')}"`;
-    return request.headers['if-none-match'] === etag ? { status: 304 } : { body, headers: { etag } };
-  };
 
   row(
     'is sent once it has stood for an hour, also behind 304s',
@@ -411,15 +413,18 @@ describe('an earlier version', () => {
   const three = [[votes(0), '+a'], ...[1, 2, 3].map((count) => [votes(count), '~a', MINUTE])];
   describe('a restless item', () => {
     row(
-      'is sent once an hour, and its last version behind 304s',
+      'is sent once an hour, and a version that stands after five minutes, also behind 304s',
       [
         ...three,
         [votes(4), '', MINUTE],
         [votes(5), '~a', HOUR],
         [votes(6), '', MINUTE],
-        [votes(6), '', 50 * MINUTE],
-        [votes(6), '~a', 10 * MINUTE],
-        [votes(6), '', HOUR],
+        [votes(7), '', 10 * MINUTE],
+        [votes(7), '', 4 * MINUTE],
+        [votes(7), '~a', MINUTE],
+        [votes(8), '', MINUTE],
+        [votes(8), '~a', 5 * MINUTE],
+        [votes(8), '', HOUR],
       ],
       {
         check: ({ events }) =>
@@ -428,6 +433,18 @@ describe('an earlier version', () => {
           ]),
       },
     );
+    test('causes no write while it keeps changing', async () => {
+      setClock(NOW);
+      const { open, routes, saves } = await rig();
+      const source = open();
+      for (let count = 0; count < 12; count++) {
+        if (count === 5) saves.mockClear();
+        routes['/feed'] = votes(count);
+        vi.setSystemTime(Date.now() + MINUTE);
+        await source.pollOnce();
+      }
+      expect(saves).not.toHaveBeenCalled();
+    });
     row('shows in status()', [...three, [votes(4)]], {
       check: ({ status }) => expect(status).toMatchObject({ items: 1, skipped: 0, heldBack: 1, habits: ['restless'] }),
     });
@@ -543,6 +560,76 @@ describe('a pinned item', () => {
     [feedOf('abcdefg'), '+g +f +e +d +c +b +a'],
     [feedOf('bxadyge'), '+y +x'],
   ]);
+});
+
+describe('a feed that replaces all its items', () => {
+  const config = { pollIntervalMs: HOUR };
+  const habits = (wanted) => ({ config, check: ({ status }) => expect(status.habits).toEqual(wanted) });
+  const step = (ids, changes, laterMs = HOUR) => [feedOf(ids), changes, laterMs];
+  const batch = ([b, a], gap = '') => [step([b, a], `+${a} +${b}${gap}`), step([b, a], '')];
+  const learnt = [...batch('ba'), ...['dc', 'fe', 'hg'].flatMap((ids) => batch(ids, ' gap'))];
+  row('has no gap after three batches', [...learnt, ...batch('ji'), ...batch('lk')], habits(['batches']));
+  row(
+    'is seen to stand still by its 304s',
+    [...learnt, ...batch('ji')].map(([body, ...rest]) => [tagged(body), ...rest]),
+    habits(['batches']),
+  );
+  row('may be empty in between', [...learnt, step('', ''), step('', ''), ...batch('ji')], { config });
+  row('has a gap after missed polls', [...learnt, step('ji', '+i +j gap', 3 * HOUR), step('ji'), ...batch('lk')], {
+    config,
+  });
+  row('has a gap after a missed run of its schedule', [...learnt, ...batch('ji'), step('lk', '+k +l gap', 2 * HOUR)], {
+    config: { schedule: '0 * * * *' },
+  });
+  row('has a gap if it did not stand still', [...learnt, step('ji', '+i +j'), step('lk', '+k +l gap')], { config });
+  row('has gaps again once it rolls', [...learnt, step('ih', '+i'), step('ih'), ...batch('lk', ' gap')], { config });
+  row(
+    'at every poll has no such habit',
+    [step('ba', '+a +b'), ...['dc', 'fe', 'hg', 'ji', 'lk'].map(([b, a]) => step([b, a], `+${a} +${b} gap`))],
+    habits([]),
+  );
+});
+
+describe('an item that is corrected while it moves to an older page is new once', () => {
+  for (const dated of [true, false]) {
+    const feed = posts((n) => ({
+      guid: n,
+      link: `https://example.org/${n}`,
+      text: `Text ${n}`,
+      on: dated ? n : undefined,
+    }));
+    for (const [fields, draft] of Object.entries({
+      title: { title: 'Typo' },
+      text: { text: 'Typo' },
+      'title and text': { title: 'Typo', text: 'Typo' },
+      ...(dated && { 'title and link': { title: 'Typo', link: 'https://example.org/typo' } }),
+    })) {
+      for (const typo of [7, 5]) {
+        test(`${fields} of item ${typo}, dated ${dated}`, async () => {
+          const { poll, sink } = await rig({
+            '/2': feed([7, 6, 5], typo === 5 ? { 5: draft } : {}, older('/3')),
+            '/3': feed([5, 4, 3, 2]),
+          });
+          await poll(feed([3, 2, 1]));
+          expect(await poll(feed([9, 8, 7], typo === 7 ? { 7: draft } : {}, older('/2')))).toEqual([...'456789']);
+          expect(JSON.stringify(sink.records)).not.toMatch(/typo/i);
+        });
+      }
+    }
+  }
+  const feed = posts((n) => ({ guid: n, on: n, text: 'Text' }));
+  const edited = tagged(feed([6, 5], { 5: { text: 'Edited' } }, older('/2')));
+  row(
+    'and a stale older page hides no edit',
+    [
+      [feed([3, 2]), '+2 +3'],
+      [edited, '+4 +5 +6'],
+      [edited, '~5'],
+    ],
+    {
+      routes: { '/2': feed([5, 4, 3]) },
+    },
+  );
 });
 
 describe('validators', () => {
