@@ -1,3 +1,5 @@
+import type { Write } from './destination.js';
+
 const MOST_RECORDS = 10_000;
 const MOST_BYTES = 8 * 2 ** 20;
 const LEAST_BYTES = 32 * 1024;
@@ -14,15 +16,10 @@ export interface Limits {
  * How much goes into one commit. After a failure that is halved: in bytes, since the commit may have been too slow for
  * a time-out, and for retries in feeds, so that a feed that can never be written ends up failing alone.
  */
-export class BatchLimits implements Limits {
-  readonly records = MOST_RECORDS;
+export class BatchLimits {
   readonly feeds = MOST_FEEDS;
   #bytes = MOST_BYTES;
   #retryFeeds = MOST_FEEDS;
-
-  get bytes(): number {
-    return this.#bytes;
-  }
 
   get retryFeeds(): number {
     return this.#retryFeeds;
@@ -33,8 +30,16 @@ export class BatchLimits implements Limits {
     return { records: MOST_RECORDS / 2, bytes: Math.min(this.#bytes, MOST_BYTES / 2) };
   }
 
-  failed(feeds: number, bytes: number): void {
-    this.#retryFeeds = Math.ceil(feeds / 2);
+  /** Whether a commit of this size is within the limits. */
+  fits({ records, bytes }: Limits): boolean {
+    return records <= MOST_RECORDS && bytes <= this.#bytes;
+  }
+
+  failed(writes: readonly Write[]): void {
+    let bytes = 0;
+    for (const { state, records } of writes)
+      bytes += records.reduce((sum, record) => sum + record.bytes, state?.length ?? 0);
+    this.#retryFeeds = Math.ceil(writes.length / 2);
     if (bytes > LEAST_BYTES) this.#bytes = Math.max(LEAST_BYTES, Math.min(this.#bytes, bytes) / 2);
   }
 

@@ -52,7 +52,7 @@ export interface QueueOwner {
   /** Has the state stored although no record may be ready, and gives the sequence number of that commit. */
   requestCommit(): number;
   /** A transform has ended. */
-  wake(): void;
+  transformed(): void;
 }
 
 /** One feed's transformed records may take this share of the memory budget, so that a slow one cannot fill it. */
@@ -110,7 +110,11 @@ export class ChangeQueue implements TransformClient<Queued> {
   }
 
   get isTransforming(): boolean {
-    return this.#transforms?.busy === true;
+    return this.#transforms?.isBusy === true;
+  }
+
+  get isRetrying(): boolean {
+    return this.#transforms?.isRetrying === true;
   }
 
   /** Whether a version of this change's item is queued. */
@@ -173,7 +177,7 @@ export class ChangeQueue implements TransformClient<Queued> {
   }
 
   /** Makes records of the first changes. If some are made, a failure of the serializer waits until they have left. */
-  async prepare(limits: Limits, watch: (serializing: Promise<Prepared>) => Promise<Prepared>): Promise<void> {
+  async serialize(limits: Limits, watch: (serializing: Promise<Prepared>) => Promise<Prepared>): Promise<void> {
     let bytes = 0;
     for (const [index, queued] of this.#queue.slice(0, limits.records).entries()) {
       if (sliceSpent()) await nextSlice();
@@ -193,7 +197,7 @@ export class ChangeQueue implements TransformClient<Queued> {
   }
 
   /** The first changes that have their records, within the limits but for the very first. */
-  prepared(limits: Limits): Queued[] {
+  serialized(limits: Limits): Queued[] {
     let bytes = 0;
     const end = this.#queue.findIndex(({ prepared }, index) => {
       bytes += prepared?.bytes ?? 0;
@@ -279,7 +283,7 @@ export class ChangeQueue implements TransformClient<Queued> {
       this.#recordBytes += bytesOfRecord(transformed);
       if (isRetry) this.#takeBack(queued);
     }
-    this.#owner.wake();
+    this.#owner.transformed();
   }
 
   #push(queued: Queued): void {

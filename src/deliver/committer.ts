@@ -1,274 +1,347 @@
 import { backOffMs } from '../runtime/back-off.js';
 import { unlessAborted } from '../runtime/deadline.js';
-import { asSourceError, type RssSourceError } from '../runtime/errors.js';
+import { asSourceError, RssSourceError } from '../runtime/errors.js';
 import type { MemoryBudget } from '../runtime/memory-budget.js';
-import { Batcher, type BatcherParts, type Candidate } from './batcher.js';
+import { shareNextRun } from '../runtime/shared-run.js';
+import type { Commit } from '../types/events.js';
+import { AdapterCalls, type CallParts } from './adapter-calls.js';
+import { BatchLimits } from './batch-limits.js';
 import type { Found } from './change-queue.js';
-import type { Write } from './destination.js';
 import type { Batch, Outbox } from './outbox.js';
 import type { Prepared } from './records.js';
-import { changesToDrop, isAtFault, NO_FAILURES, withFailure } from './retry-policy.js';
+import { changesToDrop, type Failures, isAtFault, isOutage, NO_FAILURES, withFailure } from './retry-policy.js';
 
 /** How long a stop waits for the transforms of items that the next start will find again. */
 const TRANSFORMS_AT_STOP_MS = 1000;
-/** The longest wait of a feed, and of all feeds together, between two tries. */
-const BACK_OFF_CAP_MS = { running: { feed: 5000, all: 2000 }, stopping: { feed: 500, all: 200 } };
+const BACK_OFF_CAP_MS = { running: 5000, stopping: 500 };
 
 /** Is told what has been committed. */
-export type CommitListener = BatcherParts['listener'] & {
+export interface CommitListener {
+  /** Anything that the next commit has to wait for. */
+  held(): Promise<unknown> | undefined;
+  committed(commit: Commit): void;
   written(records: readonly Prepared[]): Promise<void>;
   dropped(outbox: Outbox, records: number): void;
-};
+}
 
-export interface CommitterParts extends BatcherParts {
+export interface CommitterParts extends CallParts {
   budget: MemoryBudget;
   listener: CommitListener;
 }
 
-/** An outbox that has work, and how its tries have gone. */
-class Progress implements Candidate {
-  isPaused = false;
-  failures = NO_FAILURES;
-  /** The feeds in its present commit, and the end of that. */
-  feeds = 0;
-  commitEnded: Promise<void> | undefined;
-  endBackOff: (() => void) | undefined;
-
-  constructor(readonly outbox: Outbox) {}
-
-  get tries(): number {
-    return this.failures.all;
-  }
-
-  joined(feeds: number, ended: Promise<void>): void {
-    this.feeds = feeds;
-    this.commitEnded = ended;
-  }
-}
-
-/** Commits each outbox until it is empty. This is the only place where a commit is tried again. */
+/**
+ * Commits the outboxes that are due, many in one commit. Feeds whose commit fails are tried again at once in smaller
+ * groups. One that fails alone waits for the back-off, and in an outage all do.
+ */
 export class Committer {
+  readonly calls: AdapterCalls;
   readonly #parts: CommitterParts;
-  readonly #batcher: Batcher;
-  readonly #active = new Map<Outbox, Progress>();
-  /** Outboxes that keep their changes but are not being tried: paused, or failed with no retry to come. */
-  readonly #parked = new Map<Outbox, Progress>();
-  readonly #runs = new Set<Promise<void>>();
-  /** Whether failures are tried again in the background. If not, a feed's records wait for its next `push`. */
+  readonly #limits = new BatchLimits();
+  /** Every outbox that has anything unwritten or under way, and its failures since its last commit. */
+  readonly #outboxes = new Map<Outbox, Failures>();
+  /** Those that are due. Feeds that have failed are kept apart, so that they cannot fail the others. */
+  readonly #fresh = new Set<Outbox>();
+  readonly #retries = new Set<Outbox>();
+  /** Those that are paused, or have failed and wait for the back-off or for their next `push`. */
+  readonly #waiting = new Set<Outbox>();
+  readonly #workSoon = shareNextRun(
+    () => this.#work(),
+    (begin) => this.calls.inTurn(begin),
+  );
+  #committing: { outboxes: readonly Outbox[]; ended: Promise<unknown> } | undefined;
+  /** Whether failures are tried again in the background. */
   #retrying: keyof typeof BACK_OFF_CAP_MS | undefined;
-  /** Why the sink is down, while no feed is to be tried again. */
-  #outage: RssSourceError | undefined;
+  /** The commits that had records, and the commits of one feed that have failed since the last of them. */
+  #sinkWrites = 0;
+  #failedAlone = 0;
+  /** Whether the sink has taken a feed that it had refused among others, since nothing was last due. */
+  #isSelective = false;
+  #backOff: { at: number; timer: NodeJS.Timeout } | undefined;
   #stopTimer: NodeJS.Timeout | undefined;
+  #placed: (() => void) | undefined;
 
   constructor(parts: CommitterParts) {
+    this.calls = new AdapterCalls(parts);
     this.#parts = parts;
-    this.#batcher = new Batcher(parts);
-    parts.budget.onChange(() => this.#freeMemory());
+    parts.budget.onChange(() => this.#freeMemory(this.#waiting, false));
   }
 
-  /** The outboxes that hold changes. */
   get outboxes(): Outbox[] {
-    return [...new Set([...this.#active.keys(), ...this.#parked.keys()])];
+    return [...this.#outboxes.keys()];
   }
 
   get isOutage(): boolean {
-    return this.#batcher.isOutage;
+    return isOutage(this.#failedAlone, this.#isSelective);
   }
 
   start(): void {
-    this.#setRetrying('running');
-    this.#outage = undefined;
+    this.#retrying = 'running';
+    this.retryNow();
   }
 
-  /**
-   * Tries all feeds now, and ends their transforms within `transformsMs`. With `persist`, a started committer goes on
-   * trying those whose records the sink may yet take.
-   */
+  /** Tries all feeds now, and ends their transforms within `transformsMs`. With `persist`, retries go on. */
   stop(persist: boolean, transformsMs: number): void {
-    this.#setRetrying(this.#retrying && persist ? 'stopping' : undefined);
-    this.#endBackOff();
+    this.#retrying &&= persist ? 'stopping' : undefined;
+    this.retryNow();
     const shortest = Math.min(transformsMs, TRANSFORMS_AT_STOP_MS);
     const end = (all: boolean) => {
-      for (const outbox of this.#active.keys()) if (all || !outbox.holdsItemsThatLeft) outbox.endTransforms();
+      for (const outbox of this.outboxes) if (all || !outbox.holdsItemsThatLeft) outbox.endTransforms();
       if (!all) this.#stopTimer = setTimeout(end, transformsMs - shortest, true);
     };
     this.#stopTimer = setTimeout(end, shortest, false);
   }
 
+  /** Resolves once nothing more will be committed without a `push`. For one caller at a time. */
+  async drained(): Promise<void> {
+    const isBusy = (outbox: Outbox) => (this.#waiting.has(outbox) ? this.#willRetry(outbox) : outbox.isBusy);
+    await this.calls.overwritten;
+    for (await this.#workSoon(); this.outboxes.some(isBusy); await this.#workSoon()) {
+      await new Promise<void>((resolve) => {
+        this.#placed = resolve;
+      });
+    }
+  }
+
   /** Stops trying, and ends every poll's wait. */
   abandon(): void {
-    this.#setRetrying(undefined);
+    this.#retrying = undefined;
     clearTimeout(this.#stopTimer);
+    clearTimeout(this.#backOff?.timer);
     for (const outbox of this.outboxes) {
       outbox.endTransforms();
       outbox.interrupt();
-      void this.pause(outbox);
     }
-    this.resumeAll();
+    this.calls.resume();
   }
 
-  /** Begins no load or commit until `resumeAll`, or for `ms` at most. */
-  pauseAll(ms: number): void {
-    this.#batcher.pause(ms);
-  }
-
-  resumeAll(): void {
-    this.#batcher.resume();
-    this.#endBackOff();
-  }
-
-  load(key: string): Promise<string | undefined> {
-    return this.#batcher.load(key);
-  }
-
-  overwrite(write: Write): Promise<void> {
-    return this.#batcher.overwrite(write);
-  }
-
-  /** Reloads the outbox if it needs that, and commits it until it is empty. */
+  /** Resumes the outbox, and has it reloaded and committed as far as it is due. */
   push(outbox: Outbox): void {
-    const progress = this.#progressOf(outbox);
-    progress.isPaused = false;
-    if (this.#parked.delete(outbox)) this.#outage = undefined;
+    if (!this.#retrying || outbox.isPaused) this.#waiting.delete(outbox);
     outbox.resume();
-    outbox.wake();
-    if (this.#active.has(outbox)) return;
-    this.#active.set(outbox, progress);
-    const run = this.#run(progress).finally(() => this.#runs.delete(run));
-    this.#runs.add(run);
+    this.#outboxes.set(outbox, this.#failuresOf(outbox));
+    if (!this.#waiting.has(outbox)) this.#laneOf(outbox).add(outbox);
+    void this.#workSoon();
+  }
+
+  /** Ends the back-off. */
+  retryNow(): void {
+    clearTimeout(this.#backOff?.timer);
+    this.#backOff = undefined;
+    for (const outbox of this.#waiting) if (!outbox.isPaused && this.#waiting.delete(outbox)) this.#place(outbox);
+    void this.#workSoon();
   }
 
   /** Keeps the outbox's changes until its next `push`. Resolves once a commit of it that has begun has ended. */
   async pause(outbox: Outbox): Promise<void> {
-    const progress = this.#progressOf(outbox);
-    progress.isPaused = true;
-    progress.endBackOff?.();
     outbox.pause();
-    if (progress.commitEnded) await progress.commitEnded;
-    if (progress.isPaused) this.#park(progress);
+    if (this.#committing?.outboxes.includes(outbox)) await this.#committing.ended;
+    if (!outbox.isPaused) return;
+    outbox.interrupt();
+    if (outbox.isDirty) this.#outboxes.set(outbox, NO_FAILURES);
+    this.#place(outbox);
+    this.#freeMemory([outbox], false);
   }
 
   /** Gives up the outbox, without waiting for a commit that has begun. Gives what it still held. */
   close(outbox: Outbox): Found[] {
-    this.#parked.delete(outbox);
-    this.#active.get(outbox)?.endBackOff?.();
-    return outbox.close();
+    const found = outbox.close();
+    this.#place(outbox);
+    return found;
   }
 
-  /** Resolves once no feed is being tried. */
-  async drained(): Promise<void> {
-    while (this.#runs.size > 0) await Promise.all(this.#runs);
+  async #work(): Promise<void> {
+    await this.#parts.listener.held();
+    await this.#attempt([...this.#fresh], this.#limits.feeds);
+    // A feed that has only just failed does not queue behind those that always do.
+    const retries = [...this.#retries].sort((a, b) => this.#failuresOf(a).commits - this.#failuresOf(b).commits);
+    await this.#attempt(retries, this.#limits.retryFeeds);
+    if (this.#fresh.size + this.#retries.size > 0) void this.#workSoon();
   }
 
-  #progressOf(outbox: Outbox): Progress {
-    return this.#active.get(outbox) ?? this.#parked.get(outbox) ?? new Progress(outbox);
-  }
-
-  /** Never rejects. */
-  async #run(progress: Progress): Promise<void> {
-    const { outbox } = progress;
-    let failure: RssSourceError | undefined;
-    for (outbox.tellPolls(); !progress.isPaused && outbox.hasWork; outbox.tellPolls()) {
-      const wait = outbox.untilDue();
-      if (wait) {
-        // Its transforms may wait for memory that only a commit would free, and none is to come.
-        failure = this.#parts.budget.full ? this.#outage : undefined;
-        if (failure) break;
-        await wait;
-        continue;
-      }
-      try {
-        const batch = outbox.needsReload ? await this.#reload(progress, failure) : await this.#commit(progress);
-        if (!batch) continue;
-        [progress.failures, failure] = [NO_FAILURES, undefined];
-        if (!this.isOutage) this.#outage = undefined;
-        await this.#parts.listener.written(batch.records);
-      } catch (error) {
-        failure = asSourceError(error, 'sink');
-        outbox.markNeedsReload();
-        if (progress.isPaused || outbox.isClosed) continue;
-        outbox.owner.deliveryChanged(failure);
-        if (!(await this.#backOff(progress, failure))) break;
-      }
+  /** One try for the first of these outboxes: reload, serialize, commit and report. Never rejects. */
+  async #attempt(due: readonly Outbox[], most: number): Promise<void> {
+    const group = due.slice(0, most);
+    const committed = await this.#reload(group.filter(({ needsReload, isPaused }) => needsReload && !isPaused));
+    await Promise.all(group.map((outbox) => this.#serialize(outbox)));
+    const taken = this.#fitting(group);
+    if (taken.length > 0) {
+      const batches = Promise.all(taken.map((outbox) => outbox.nextBatch(this.#limits.perFeed)));
+      const ended = batches.then((all) => this.#commit(all));
+      this.#committing = { outboxes: taken, ended };
+      committed.push(...(await ended));
+      this.#committing = undefined;
     }
-    this.#active.delete(outbox);
-    if (!progress.isPaused) this.#park(progress, failure);
-    if (this.#active.size === 0) this.#batcher.roundEnded();
+    await this.#parts.listener.written(committed.flatMap(({ records }) => records));
+    // Those that did not fit into the commit go first next time.
+    const inCommit = new Set(taken);
+    for (const outbox of [...group.filter((each) => !inCommit.has(each)), ...taken]) {
+      outbox.tellPolls();
+      this.#place(outbox);
+    }
   }
 
-  /** A commit that failed may still have gone through; only the store can tell. */
-  async #reload(progress: Progress, failure: RssSourceError | undefined): Promise<Batch | undefined> {
-    const { outbox } = progress;
-    progress.feeds = 0;
-    const batch = await outbox.reload(() => this.load(outbox.key));
-    if (batch) outbox.settle(batch);
-    else if (!outbox.isDirty) outbox.owner.deliveryChanged(undefined);
-    else this.#discard(outbox, changesToDrop(progress.failures, this.#parts.budget), failure);
+  /** As many of the outboxes that have a batch as fit into one commit, and at least one. */
+  #fitting(outboxes: readonly Outbox[]): Outbox[] {
+    const taken: Outbox[] = [];
+    const total = { records: 0, bytes: 0 };
+    for (const outbox of outboxes) {
+      const size = outbox.sizeOfBatch(this.#limits.perFeed);
+      if (!size) continue;
+      total.records += size.records;
+      total.bytes += size.bytes;
+      if (taken.length > 0 && !this.#limits.fits(total)) break;
+      taken.push(outbox);
+    }
+    return taken;
+  }
+
+  /** A commit that failed may still have gone through; only the store can tell. Gives the batches that did. */
+  async #reload(outboxes: readonly Outbox[]): Promise<Batch[]> {
+    if (outboxes.length === 0) return [];
+    const loading = this.calls.loadNow(outboxes.map(({ key }) => key));
+    const batches: Batch[] = [];
+    const reloads = outboxes.map(async (outbox) => {
+      const batch = await outbox.reload(loading.then((loaded) => loaded.get(outbox.key)));
+      if (batch instanceof RssSourceError) this.#wait([outbox], batch, 0);
+      else if (batch) batches.push(this.#settle(batch));
+      else if (!outbox.isDirty) outbox.owner.deliveryChanged(undefined);
+    });
+    // The others that have failed would need the same load.
+    await Promise.all(reloads).catch((error: unknown) =>
+      this.#wait([...new Set([...outboxes, ...this.#retries])], asSourceError(error, 'store'), 0),
+    );
+    return batches;
+  }
+
+  async #serialize(outbox: Outbox): Promise<void> {
+    const { monitor, signal } = this.#parts;
+    const stalled = (error: RssSourceError) => outbox.owner.deliveryChanged(error);
+    try {
+      await outbox.serialize(this.#limits.perFeed, (serializing) =>
+        monitor.watch('commit', 'The serializer', unlessAborted(serializing, signal), stalled),
+      );
+    } catch (cause) {
+      const error = asSourceError(cause, 'sink');
+      if (!outbox.isPaused) monitor.failed('commit', error);
+      this.#wait([outbox], error, 1);
+    }
+  }
+
+  /** Gives the batches if they were committed. */
+  async #commit(batches: Batch[]): Promise<Batch[]> {
+    const { monitor, listener } = this.#parts;
+    const began = performance.now();
+    try {
+      const refusal = await this.calls.commitNow(batches);
+      if (refusal) for (const { outbox } of batches) outbox.replaceRefused(refusal);
+      if (refusal) return [];
+    } catch (error) {
+      this.#commitFailed(batches, asSourceError(error, 'sink'));
+      return [];
+    }
+    const durationMs = performance.now() - began;
+    const records = batches.reduce((sum, batch) => sum + batch.records.filter(({ output }) => output).length, 0);
+    const wasRetry = batches.some(({ outbox }) => this.#failuresOf(outbox).commits > 0);
+    for (const batch of batches) this.#settle(batch);
+    this.#limits.committed(durationMs);
+    // A commit of state alone says nothing of the sink.
+    if (records > 0) {
+      if (this.isOutage && this.#retrying) this.retryNow();
+      [this.#failedAlone, this.#isSelective] = [0, this.#retries.size > 0 && (wasRetry || this.#isSelective)];
+      this.#sinkWrites++;
+      monitor.worked('commit');
+    }
+    listener.committed({ records, feeds: batches.length, durationMs });
+    return batches;
+  }
+
+  #settle(batch: Batch): Batch {
+    batch.outbox.settle(batch);
+    this.#outboxes.set(batch.outbox, NO_FAILURES);
     return batch;
   }
 
-  async #commit(progress: Progress): Promise<Batch | undefined> {
-    const { outbox } = progress;
-    const { monitor, signal } = this.#parts;
-    const stalled = (error: RssSourceError) => outbox.owner.deliveryChanged(error);
-    progress.feeds = 1;
-    try {
-      await outbox.prepare(this.#batcher.limits.perFeed, (serializing) =>
-        monitor.watch('commit', 'The serializer', unlessAborted(serializing, signal), stalled),
+  #commitFailed(batches: readonly Batch[], error: RssSourceError): void {
+    const outboxes = batches.map(({ outbox }) => outbox);
+    // A failure that comes with the loss of a partition is no fault of the sink.
+    const counts = !outboxes.some(({ isPaused, needsReload }) => isPaused || needsReload);
+    if (counts) {
+      if (batches.length === 1) this.#failedAlone++;
+      this.#limits.failed(batches);
+      this.#parts.monitor.failed('commit', error);
+    }
+    if (!counts || batches.length > 1) for (const outbox of outboxes) this.#failed(outbox, error, batches.length);
+    else this.#wait(outboxes, error, 1);
+    // Each feed that is due would take another time-out to learn the same.
+    if (counts && batches.length === 1 && this.isOutage) {
+      this.#wait([...this.#retries, ...(this.#retrying ? [] : this.#fresh)], error, 0);
+    }
+  }
+
+  #failed(outbox: Outbox, error: RssSourceError, feeds: number): void {
+    outbox.markNeedsReload();
+    if (outbox.isPaused) return;
+    this.#outboxes.set(outbox, withFailure(this.#failuresOf(outbox), error, feeds, this.#sinkWrites));
+    outbox.owner.deliveryChanged(error);
+  }
+
+  /** Sets failed outboxes aside until the back-off ends. If they get no retry, their polls are told of the error. */
+  #wait(outboxes: readonly Outbox[], error: RssSourceError, feeds: number): void {
+    for (const outbox of outboxes) {
+      this.#failed(outbox, error, feeds);
+      this.#waiting.add(outbox);
+      if (!this.#willRetry(outbox)) outbox.interrupt(outbox.isPaused ? undefined : error);
+      this.#place(outbox);
+    }
+    this.#freeMemory(outboxes, true);
+    const fewest = outboxes.reduce((least, outbox) => Math.min(least, this.#failuresOf(outbox).all), Infinity);
+    if (this.#retrying)
+      this.#retryAfter(
+        backOffMs(Math.max(fewest, this.#failedAlone), 100, BACK_OFF_CAP_MS[this.#retrying], Math.random()),
       );
-    } catch (error) {
-      if (!progress.isPaused) monitor.failed('commit', asSourceError(error, 'sink'));
-      throw error;
+  }
+
+  #retryAfter(ms: number): void {
+    const at = performance.now() + ms;
+    if (this.#backOff && this.#backOff.at <= at) return;
+    clearTimeout(this.#backOff?.timer);
+    this.#backOff = { at, timer: setTimeout(() => this.retryNow(), ms) };
+  }
+
+  #willRetry(outbox: Outbox): boolean {
+    if (outbox.isPaused || !this.#retrying) return false;
+    return this.#retrying === 'running' || (outbox.length > 0 && !isAtFault(this.#failuresOf(outbox)));
+  }
+
+  /** Puts the outbox at the end of the set where it now belongs, if any. */
+  #place(outbox: Outbox): void {
+    this.#fresh.delete(outbox);
+    this.#retries.delete(outbox);
+    this.#placed?.();
+    if (!outbox.isDirty && !outbox.isBusy) {
+      this.#outboxes.delete(outbox);
+      this.#waiting.delete(outbox);
+    } else if (outbox.isPaused) this.#waiting.add(outbox);
+    else if (outbox.isDue && !this.#waiting.has(outbox)) this.#laneOf(outbox).add(outbox);
+  }
+
+  #laneOf(outbox: Outbox): Set<Outbox> {
+    return this.#failuresOf(outbox).all > 0 ? this.#retries : this.#fresh;
+  }
+
+  #failuresOf(outbox: Outbox): Failures {
+    return this.#outboxes.get(outbox) ?? NO_FAILURES;
+  }
+
+  /** Has feeds that are not being written give way to others. One that is still retried does so only as it fails. */
+  #freeMemory(outboxes: Iterable<Outbox>, haveJustFailed: boolean): void {
+    const { budget, listener } = this.#parts;
+    for (const outbox of budget.contended ? outboxes : []) {
+      const failures = this.#failuresOf(outbox);
+      const isGivenUp = outbox.isPaused || (!this.#retrying && !this.isOutage);
+      const which = (isGivenUp || haveJustFailed) && changesToDrop(isGivenUp, failures, budget.full);
+      const records = which ? outbox.discard(which, failures.error) : 0;
+      if (records > 0) listener.dropped(outbox, records);
     }
-    return this.#batcher.commit(progress);
-  }
-
-  /** Waits before the next try, or tells that there is to be none. */
-  async #backOff(progress: Progress, failure: RssSourceError): Promise<boolean> {
-    const retrying = this.#retrying;
-    progress.failures = withFailure(progress.failures, progress.feeds, this.#batcher.sinkWrites);
-    if (!retrying && this.isOutage) this.#outage = failure;
-    const isHopeless = retrying === 'stopping' && (isAtFault(progress.failures) || progress.outbox.length === 0);
-    // Even then, a feed is tried until it has failed alone, since another may have been the cause.
-    if (!retrying || isHopeless) return progress.feeds > 1;
-    await new Promise<void>((resolve) => {
-      const timer = setTimeout(resolve, backOffMs(progress.tries, 100, BACK_OFF_CAP_MS[retrying].feed, Math.random()));
-      progress.endBackOff = () => resolve(clearTimeout(timer));
-    });
-    return true;
-  }
-
-  #park(progress: Progress, failure?: RssSourceError): void {
-    const { outbox } = progress;
-    outbox.interrupt(failure);
-    if (!outbox.isDirty) return;
-    this.#parked.set(outbox, progress);
-    this.#freeMemory();
-  }
-
-  /** What nobody is trying to write must not stop the other feeds, unless those cannot be written either. */
-  #freeMemory(): void {
-    const { budget } = this.#parts;
-    if (!budget.contended) return;
-    if (this.#outage && budget.full) for (const outbox of this.#active.keys()) outbox.wake();
-    for (const [outbox, { isPaused }] of this.#parked) {
-      if (isPaused || !this.isOutage) this.#discard(outbox, budget.full ? 'all' : 'overdraft');
-      if (!outbox.isDirty) this.#parked.delete(outbox);
-    }
-  }
-
-  #discard(outbox: Outbox, which: Parameters<Outbox['discard']>[0] | undefined, failure?: RssSourceError): void {
-    const records = which && outbox.discard(which, failure);
-    if (records) this.#parts.listener.dropped(outbox, records);
-  }
-
-  #setRetrying(retrying: keyof typeof BACK_OFF_CAP_MS | undefined): void {
-    this.#retrying = retrying;
-    this.#batcher.backOffCapMs = retrying && BACK_OFF_CAP_MS[retrying].all;
-  }
-
-  #endBackOff(): void {
-    for (const { endBackOff } of this.#active.values()) endBackOff?.();
-    this.#batcher.endBackOff();
   }
 }

@@ -15,7 +15,7 @@ import {
   withFields,
 } from '../dedupe/index.js';
 import { decodeState } from '../legacy/index.js';
-import type { RssSourceError } from '../runtime/errors.js';
+import { RssSourceError } from '../runtime/errors.js';
 import type { OwnedReservation } from '../runtime/memory-budget.js';
 import { runAtOnce, runInSlices } from '../runtime/slices.js';
 import type { Limits } from './batch-limits.js';
@@ -23,9 +23,11 @@ import { ChangeQueue, type Found, foundOf, type Queued, type QueueParts } from '
 import type { Write } from './destination.js';
 import type { Refusal } from './link.js';
 import type { Prepared } from './records.js';
-import { type Delivery, type WaitingPoll, WaitingPolls } from './waiting-polls.js';
+import { type Delivery, WaitingPolls } from './waiting-polls.js';
 
 export interface OutboxOwner {
+  /** Has the committer look at the outbox. */
+  flush(): void;
   /** Told why the sink or store has not taken the feed's records, and with no error that it has. */
   deliveryChanged(error: RssSourceError | undefined): void;
   /** Told when a transform has failed, and with no error once no item waits to be tried again. */
@@ -34,6 +36,7 @@ export interface OutboxOwner {
 
 /** One feed's part of a commit. */
 export interface Batch extends Write {
+  readonly outbox: Outbox;
   readonly state: string;
   readonly outcomes: ReadonlyMap<Queued, Outcome>;
   readonly sequence: number;
@@ -55,6 +58,7 @@ const checksumOf = (stored: string | undefined) =>
   stored === undefined ? -1 : crc32(stored) * 2 ** 20 + (stored.length % 2 ** 20);
 
 const changesOf = (queued: readonly Queued[]) => queued.map(({ change }) => change);
+const outcomeOf = ({ change, prepared }: Queued): Outcome => ({ change, result: (prepared as Prepared).result });
 const ofState = (outcomes: Batch['outcomes']) => [...outcomes].flatMap(([{ isReport }, one]) => (isReport ? [] : one));
 
 /**
@@ -77,11 +81,8 @@ export class Outbox {
   /** These two are absent while they would be empty, which for most feeds is nearly always. */
   #queue: ChangeQueue | undefined;
   #polls: WaitingPolls | undefined;
-  /** The polls whose retries are under way, and when the last of them began. */
-  #retries: { polls: number; since: number } | undefined;
-  /** Since when a commit could begin, but waits for more transforms. */
-  #readySince: number | undefined;
-  #wake: (() => void) | undefined;
+  /** Runs while a commit that could begin waits for more transforms. */
+  #linger: NodeJS.Timeout | 'over' | undefined;
   #toldError: RssSourceError | undefined;
   /** A batch that is being committed, or whose commit failed and may still have gone through. */
   #unconfirmed: Batch | undefined;
@@ -155,10 +156,19 @@ export class Outbox {
     return this.#status === 'closed';
   }
 
-  /** Whether a reload or a commit is due, or transforms are under way that will lead to one. */
-  get hasWork(): boolean {
-    const isTransforming = this.#status === 'running' && (this.length > 0 || this.#retries !== undefined);
-    return this.#needsReload || this.#canCommit || isTransforming;
+  get isPaused(): boolean {
+    return this.#status === 'paused';
+  }
+
+  /** Whether a reload or a commit is due. */
+  get isDue(): boolean {
+    const isLingering = this.#queue?.isTransforming && this.#linger !== 'over';
+    return !this.isPaused && (this.#needsReload || (this.#canCommit && !isLingering));
+  }
+
+  /** Whether one is due, or transforms are under way that may lead to one. */
+  get isBusy(): boolean {
+    return this.isDue || this.#queue?.isTransforming === true;
   }
 
   /** All up to this number is committed, but for the failed items. */
@@ -221,47 +231,33 @@ export class Outbox {
       const poll = { sequence: tries ? Infinity : this.#sequence, done };
       this.#polls ??= new WaitingPolls();
       this.#polls.add(poll);
-      if (tries) void this.#awaitRetries(tries, poll);
-      this.wake();
+      void tries?.then(() => {
+        poll.sequence = this.#sequence;
+        this.#drop(this.#queue?.dropExcess());
+        this.owner.flush();
+      });
     });
   }
 
-  /** Gives a promise unless a reload or a commit is due. It may resolve early, so ask again. */
-  untilDue(): Promise<void> | undefined {
-    if (this.#needsReload) return undefined;
-    const ms = this.#canCommit ? this.#lingerMs() : undefined;
-    if (ms !== undefined && ms <= 0) return undefined;
-    return new Promise((resolve) => {
-      const timer = ms === undefined ? undefined : setTimeout(resolve, ms);
-      this.#wake = () => resolve(clearTimeout(timer));
-    });
+  /** Makes the records of the next batch, if one is due. */
+  async serialize(limits: Limits, watch: (serializing: Promise<Prepared>) => Promise<Prepared>): Promise<void> {
+    if (this.isDue && !this.#needsReload) await this.#queue?.serialize(limits, watch);
   }
 
-  wake(): void {
-    this.#wake?.();
-    this.#wake = undefined;
+  /** The size of the next batch with its state, or nothing if none can be taken now. */
+  sizeOfBatch(limits: Limits): Limits | undefined {
+    const taken = this.#queue?.serialized(limits) ?? [];
+    if (!this.isDue || this.#needsReload || (this.#queue?.isReady && taken.length === 0)) return undefined;
+    const stateBytes = this.#state.left.length + this.#state.present.length;
+    return { records: taken.length, bytes: taken.reduce((sum, one) => sum + (one.prepared?.bytes ?? 0), stateBytes) };
   }
 
-  /** Serializes the records of the next batch. That can be slow, so it is done before the batch has its turn. */
-  async prepare(limits: Limits, watch: (serializing: Promise<Prepared>) => Promise<Prepared>): Promise<void> {
-    await this.#queue?.prepare(limits, watch);
-  }
-
-  /** The changes for `nextBatch`, or nothing if it is not due after all. */
-  prepared(limits: Limits): Queued[] | undefined {
-    const prepared = this.#queue?.prepared(limits) ?? [];
-    return this.#needsReload || !this.#canCommit || (this.#queue?.isReady && prepared.length === 0)
-      ? undefined
-      : prepared;
-  }
-
-  /** The batch of these changes. Its commit ends in `settle`, `replaceRefused` or `markNeedsReload`. */
-  async nextBatch(taken: readonly Queued[]): Promise<Batch> {
-    const [before, sequence, now] = [this.#state, this.#sequence, Date.now()];
+  /** The batch's commit ends in `settle`, `replaceRefused` or `markNeedsReload`. */
+  async nextBatch(limits: Limits): Promise<Batch> {
+    const [{ key, feed, state: before }, sequence, now] = [this, this.#sequence, Date.now()];
+    const taken = this.#queue?.serialized(limits) ?? [];
     const records = taken.map(({ prepared }) => prepared as Prepared);
-    const outcomes = new Map(
-      taken.map((one) => [one, { change: one.change, result: (one.prepared as Prepared).result }]),
-    );
+    const outcomes = new Map(taken.map((queued) => [queued, outcomeOf(queued)]));
     const remaining = changesOf(this.#queue?.changes.filter((queued) => !outcomes.has(queued)) ?? []);
     const failing = this.#queue?.retries.notesWithout(changesOf(taken));
     const written = records.filter(({ result }) => result === 'written').length;
@@ -271,14 +267,15 @@ export class Outbox {
     const { state: after, stored } = await runInSlices(settle(before, ofState(outcomes), remaining, now));
     const state = encodeState(withFields(stored, { failing, ...counts }));
     if (stored === after) shareTexts(after, state);
-    this.#unconfirmed = { key: this.key, feed: this.#feed, state, records, outcomes, sequence, before, after, counts };
+    this.#unconfirmed = { outbox: this, key, feed, state, records, outcomes, sequence, before, after, counts };
     return this.#unconfirmed;
   }
 
   /** The batch is committed. Call `tellPolls` once its records have been reported. */
   settle(batch: Batch): void {
     const { outcomes, before, after } = batch;
-    this.#unconfirmed = this.#readySince = undefined;
+    this.#unconfirmed = undefined;
+    this.#endLinger();
     this.#counts = batch.counts;
     if (this.isClosed) return;
     this.#storedChecksum = checksumOf(batch.state);
@@ -298,9 +295,10 @@ export class Outbox {
     this.#queue?.replaceRefused(refusal);
   }
 
-  /** Ends the wait of the polls whose changes are committed. */
+  /** Ends the committer's look at the outbox, and the wait of the polls whose changes are committed. */
   tellPolls(): void {
     const queue = this.#queue;
+    this.#startLinger();
     const transformError = queue?.retries.errorOf(this.#feed);
     if (transformError !== this.#toldError && !this.isClosed) this.owner.transformChanged(transformError);
     this.#toldError = transformError;
@@ -317,20 +315,17 @@ export class Outbox {
   /** The store may hold something else: a commit that failed may have gone through, or another process have written. */
   markNeedsReload(): void {
     this.#needsReload = !this.isClosed;
-    this.wake();
   }
 
   /**
-   * Asks the store what it holds. Gives the unconfirmed batch if that went through after all; it is then to be settled.
+   * Compares with what the store holds. Gives the unconfirmed batch if that went through after all; it is then to be settled.
    * If another process has written, its state takes the place of this one, and the queued changes are merged into it.
    */
-  async reload(load: () => Promise<string | undefined>): Promise<Batch | undefined> {
+  async reload(loading: Promise<string | RssSourceError | undefined>): Promise<Batch | RssSourceError | undefined> {
     // A doubt that comes up during the load calls for another.
     this.#needsReload = false;
-    const stored = await load().catch((error: unknown) => {
-      this.markNeedsReload();
-      throw error;
-    });
+    const stored = await loading;
+    if (stored instanceof RssSourceError) return stored;
     const [checksum, batch] = [checksumOf(stored), this.#unconfirmed];
     this.#unconfirmed = undefined;
     if (batch && checksum === checksumOf(batch.state)) return batch;
@@ -368,7 +363,7 @@ export class Outbox {
 
   /** Aborts the transforms until `resume`. */
   pause(): void {
-    if (this.#status === 'running') this.#halt('paused');
+    if (!this.isClosed) this.#halt('paused');
   }
 
   resume(): void {
@@ -379,9 +374,10 @@ export class Outbox {
 
   /** Aborts the transforms for good. One more commit stores their items as unsent, so that the next start looks for them. */
   endTransforms(): void {
-    if (this.isClosed) return;
+    if (this.#status !== 'running') return;
     this.#requestedSequence = this.#sequence;
     this.#halt('stopping');
+    this.owner.flush();
   }
 
   /** Gives up the outbox, and gives what it still held. */
@@ -408,7 +404,8 @@ export class Outbox {
 
   #newQueue(failing?: FeedState['failing']): ChangeQueue {
     const requestCommit = () => (this.#requestedSequence = ++this.#sequence);
-    const owner = { feed: () => this.#feed, requestCommit, wake: () => this.wake() };
+    const transformed = () => (this.isDue ? this.owner.flush() : this.#startLinger());
+    const owner = { feed: () => this.#feed, requestCommit, transformed };
     return new ChangeQueue(this.#parts, owner, this.#status !== 'running', failing);
   }
 
@@ -430,28 +427,24 @@ export class Outbox {
     if (first.size > 0) this.#enter([...first.values()].map((change) => ({ change, result: 'dropped' })));
   }
 
-  async #awaitRetries(tries: Promise<unknown>, poll: WaitingPoll): Promise<void> {
-    this.#retries = { polls: (this.#retries?.polls ?? 0) + 1, since: performance.now() };
-    await tries;
-    if (--this.#retries.polls === 0) this.#retries = undefined;
-    poll.sequence = this.#sequence;
-    this.#drop(this.#queue?.dropExcess());
-    this.wake();
+  /** Lets a commit that could begin wait a moment for the transforms under way. */
+  #startLinger(): void {
+    if (this.#linger || !this.#canCommit || !this.#queue?.isTransforming) return;
+    const ms = this.#queue.isRetrying ? WAIT_MS.forRetry : Math.max(WAIT_MS.toShare, this.length / CHANGES_A_MS);
+    this.#linger = setTimeout(() => {
+      this.#linger = 'over';
+      this.owner.flush();
+    }, ms);
   }
 
-  /** How much longer a commit that could begin should wait for the transforms under way. */
-  #lingerMs(): number {
-    if (this.#status !== 'running' || !(this.#retries || this.#queue?.isTransforming)) return 0;
-    const now = performance.now();
-    this.#readySince ??= now;
-    const toShare = this.#readySince + Math.max(WAIT_MS.toShare, this.length / CHANGES_A_MS);
-    const forRetry = Math.min(this.#retries?.since ?? -Infinity, this.#readySince) + WAIT_MS.forRetry;
-    return Math.max(toShare, forRetry) - now;
+  #endLinger(): void {
+    if (this.#linger !== 'over') clearTimeout(this.#linger);
+    this.#linger = undefined;
   }
 
   #halt(status: 'paused' | 'stopping' | 'closed'): void {
     this.#status = status;
     this.#queue?.halt();
-    this.wake();
+    this.#endLinger();
   }
 }

@@ -169,11 +169,9 @@ export class PolledFeed implements Scheduled, OutboxOwner {
   load(): Promise<Loaded> {
     if (this.#outbox && !this.#outbox.isClosed) return Promise.resolve(this.#outbox);
     if (this.#loading) return this.#loading;
-    const [{ committer }, readAhead] = [this.#stages, this.#readAhead];
+    const [{ calls }, readAhead] = [this.#stages.committer, this.#readAhead];
     this.#readAhead = undefined;
-    const loading: Promise<Loaded> = (
-      readAhead?.(this.key).then(() => committer.load(this.key)) ?? committer.load(this.key)
-    )
+    const loading: Promise<Loaded> = (readAhead?.(this.key).then(() => calls.load(this.key)) ?? calls.load(this.key))
       .then((stored) => (this.#loading === loading ? this.#adopt(stored) : undefined))
       .finally(() => {
         if (this.#loading === loading) this.#loading = undefined;
@@ -461,7 +459,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     // Only a start that differs from the configured one has to be stored.
     const isUsual = startFrom === feed.settings.startFrom;
     const state = isUsual ? null : encodeState(stateAt(startingState(startFrom), feed.address));
-    await committer.overwrite({ key, feed, state, records: [] });
+    await committer.calls.overwrite({ key, feed, state, records: [] });
     await this.unload();
   }
 

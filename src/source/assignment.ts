@@ -59,7 +59,7 @@ export class TaskAssignment {
   lost(): void {
     this.#lost = true;
     // A task that rejoins soon has had no outage to report.
-    this.#stages.committer.pauseAll(this.#stages.settings.health.timeoutMs);
+    this.#stages.committer.calls.pause(this.#stages.settings.health.timeoutMs);
     for (const feed of this.#feeds.owned()) feed.markNeedsReload();
   }
 
@@ -72,7 +72,10 @@ export class TaskAssignment {
       else if (!ours && feed.owned) this.#handOver.send(feed.key, feed.release());
       else if (ours && this.#lost) feed.markNeedsReload();
     }
-    if (this.#lost) this.#stages.committer.resumeAll();
+    if (this.#lost) {
+      this.#stages.committer.calls.resume();
+      this.#stages.committer.retryNow();
+    }
     this.#lost = false;
     this.#announce();
   }

@@ -28,7 +28,9 @@ export async function pollAll(feeds: readonly PolledFeed[], stages: Stages<Healt
   // With no retries in the background, nothing would make room for the polls that remain.
   const stuck = () => failure !== undefined && !scheduler.running && committer.isOutage && budget.contended;
   const cancelIfStuck = () => {
-    if (stuck()) for (const feed of feeds) feed.cancel();
+    if (!stuck()) return;
+    for (const feed of feeds) feed.cancel();
+    finish();
   };
   const subscriptions = [
     budget.onChange(cancelIfStuck),

@@ -33,9 +33,13 @@ export class FeedTransforms<Job extends { bytes: number }> {
     this.#client = client;
   }
 
-  /** Whether more first tries will end without a commit. */
-  get busy(): boolean {
-    return this.#asked.first + this.#asked.extra > 0;
+  /** Whether more runs will end without a commit. */
+  get isBusy(): boolean {
+    return this.#controllers.size > 0 || this.#next() !== undefined;
+  }
+
+  get isRetrying(): boolean {
+    return (this.#retryLimit?.activeCount ?? 0) > 0;
   }
 
   has(job: Job): boolean {
