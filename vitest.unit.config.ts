@@ -23,7 +23,7 @@ export default defineConfig({
           exclude: [SPYING, 'test/dedupe/look-alikes.test.ts'],
           include: [
             'examples/unit-test.ts',
-            'test/{core,dedupe,read}/*.test.ts',
+            'test/{core,dedupe,deliver,read}/*.test.ts',
             'test/cli/{check,config}.test.ts',
             'test/feeds/*.test.ts',
             'test/transform/stage.test.ts',

@@ -4,7 +4,7 @@ import { isRecord } from '../config/problems.js';
 import type { Found } from '../deliver/change-queue.js';
 import type { FeedItem } from '../types/item.js';
 
-const [number, flag, text] = [z.number().nonnegative(), z.boolean(), z.string()];
+const [number, flag, text] = [z.number(), z.boolean(), z.string()];
 const numbers = z.array(number);
 
 const digests = z.object({

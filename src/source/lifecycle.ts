@@ -253,7 +253,7 @@ export class Lifecycle {
       ? await settlesWithin(commitsMs, committer.drained())
       : await committer.drained().then(() => true);
     for (const outbox of this.#mailbox ? committer.outboxes : []) {
-      if (outbox.isAtRisk) this.#handOver.send(outbox.key, committer.close(outbox));
+      if (outbox.length > 0) this.#handOver.send(outbox.key, committer.close(outbox));
     }
     const feeds = withValidators && isDrained ? this.feeds.owned() : [];
     for (const end = Date.now() + VALIDATORS_MS; feeds.length > 0 && Date.now() < end; await committer.drained()) {

@@ -42,14 +42,14 @@ test('/health is 503 while nothing can be delivered, logs can be JSON, and a por
     stderr: expect.stringContaining('another --port'),
   });
   const { code, stderr } = await running.stop();
-  expect(code).toBe(0);
+  expect(code).toBe(3);
   expect(
     stderr
       .trim()
       .split('\n')
       .map((line) => JSON.parse(line))
       .at(-1),
-  ).toMatchObject({ level: 'info', message: 'Stopped' });
+  ).toMatchObject({ message: expect.stringContaining('1 unwritten') });
 });
 
 test('--once exits with 0, with 1 if a feed fails, and with 3 if the sink does', async () => {

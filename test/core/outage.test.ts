@@ -108,6 +108,33 @@ describe('during an outage', () => {
     expect(warnings.filter((line) => line.includes('unwritten'))).toEqual([expect.stringContaining('with 10 ')]);
   });
 
+  test('`stopped` carries an error with the number of records that were dropped, and none if all were written', async () => {
+    const errors = [];
+    for (const broken of [true, false]) {
+      const { open, sink } = await rig({ '/feed': feedOf('cba') });
+      const repair = breakDown(sink, 'write');
+      const source = open().on('stopped', (error) => errors.push(error));
+      await expect(source.pollOnce()).rejects.toThrow('down');
+      if (!broken) repair();
+      await source.stop();
+    }
+    expect(errors).toMatchObject([{ code: 'sink', message: expect.stringContaining('3 unwritten') }, undefined]);
+  });
+
+  test.each(['fails', 'hangs'])('a failed transform is tried again at each poll while the sink %s', async (how) => {
+    const { open, sink, events, fresh } = await rig({ '/feed': rolling(10) });
+    const repair = breakDown(sink, 'write', how);
+    let tries = 0;
+    const transform = (record) =>
+      record.value.title === '2' && ++tries < 3 ? Promise.reject(new Error('no')) : record;
+    const source = open({ transform, pollIntervalMs: 20 });
+    await source.start();
+    await until(() => source.status().buffer.records === 10);
+    repair();
+    await until(() => events.item.length === 10);
+    expect([fresh().sort((a, b) => a - b), tries, events.skipped]).toEqual([upTo(10), 3, []]);
+  });
+
   test('stop() writes what a failed pollOnce() kept', async () => {
     const { open, sink, fresh } = await rig({ '/feed': feedOf('a') });
     const repair = breakDown(sink, 'write');
