@@ -76,9 +76,10 @@ export async function run(session: Session, flags: RunFlags): Promise<ExitCode> 
     await source.start();
     if (!signal.aborted) logger.info?.(`Started ${source.name}`);
     const error = await stopped;
-    if (error) throw error;
+    // After a signal the error only counts the records that were dropped, and the source has logged that.
+    if (error && !signal.aborted) throw error;
     logger.info?.('Stopped');
-    return EXIT.ok;
+    return error ? EXIT.unavailable : EXIT.ok;
   } finally {
     await source.stop();
     server?.close().closeAllConnections();

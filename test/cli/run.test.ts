@@ -49,7 +49,8 @@ test('/health is 503 while nothing can be delivered, logs can be JSON, and a por
       .split('\n')
       .map((line) => JSON.parse(line))
       .at(-1),
-  ).toMatchObject({ message: expect.stringContaining('1 unwritten') });
+  ).toMatchObject({ level: 'info', message: 'Stopped' });
+  expect(stderr).toContain('1 unwritten');
 });
 
 test('--once exits with 0, with 1 if a feed fails, and with 3 if the sink does', async () => {

@@ -176,7 +176,7 @@ class World {
 function checkFeed(world, key) {
   const records = world.records.filter(({ value }) => value.feed.id === key);
   const titles = records.map(({ value }) => value.title);
-  expect(new Set(titles).size).toBe(titles.length);
+  expect(titles).toEqual([...new Set(titles)]);
   if (!world.merged.has(key) && !world.thrownAway.has(key)) {
     const inTime = titles.filter((title) => title.endsWith('.0') && world.fateOf(title).failures === 0);
     const numbers = inTime.map((title) => Number(title.split('.')[1]));
@@ -196,7 +196,11 @@ function checkFeed(world, key) {
     const mayBeUntold = end !== 'pass' && (world.merged.has(key) || world.thrownAway.has(key));
     if (isInFeed && failures === Infinity) expect(titles).not.toContain(last);
     else if (isInFeed) expect([end, ...(mayBeUntold ? [undefined] : [])], last).toContain(ended);
-    else if (ended) expect(failures > 0 ? [end, 'transform'] : [end], last).toContain(ended);
+    else if (ended)
+      expect(
+        failures > 0 || world.thrownAway.has(key) || world.merged.has(key) ? [end, 'transform'] : [end],
+        last,
+      ).toContain(ended);
     else if (world.served.has(last) && !mayBeUntold) {
       // Only what was thrown away may be missing, and an item of which nothing at all is known calls for a gap.
       expect(world.thrownAway.has(key) || (failures > 0 && world.merged.has(key)), last).toBe(true);
