@@ -1,5 +1,6 @@
 // Rule 8, for a feed that stands still and then replaces all its items: no item can show that its documents join.
 import type { Identified } from './identify.js';
+import { hasAlwaysBeenEmpty } from './overlap.js';
 import { type FeedState, withFields, withHabit } from './state.js';
 
 const BATCHES_FOR_A_HABIT = 3;
@@ -18,14 +19,15 @@ export function turnoverOf({ matches, memory }: Identified): Turnover {
   return stayed < memory.present.length ? 'rolled' : 'added';
 }
 
-/** When the feed was last seen to stand still, if its next replacement is expected. */
-export const awaitsBatchSince = ({ batches, stillAt }: FeedState): number | undefined =>
-  batches === BATCHES_FOR_A_HABIT ? stillAt : undefined;
+/** Whether the feed's next replacement is expected. */
+export const awaitsBatch = ({ batches }: FeedState): boolean => batches === BATCHES_FOR_A_HABIT;
 
-/** The state after a poll. Only a feed whose last news replaced all items is watched, so most states never change here. */
+/** The state after a poll. Only a feed that is empty or has just replaced all items is watched, so most never change here. */
 export function withTurnover(state: FeedState, turnover: Turnover, now: number): FeedState {
   const { batches, stillAt } = state;
-  if (turnover === 'none') return batches === undefined ? state : withFields(state, { stillAt: now });
+  if (turnover === 'none') {
+    return batches !== undefined || hasAlwaysBeenEmpty(state) ? withFields(state, { stillAt: now }) : state;
+  }
   if (turnover !== 'replaced') {
     return withFields(state, { batches: turnover === 'added' ? batches : undefined, stillAt: undefined });
   }

@@ -75,12 +75,20 @@ function* survivorsOf(matches: readonly Match[], before: readonly Entry[], gone:
 export const hasAlwaysBeenEmpty = ({ items, present, left }: FeedState): boolean =>
   items === 0 && present === '' && left === '';
 
-/** Whether nothing can have rolled off between the document before and this one. */
-export function* overlapOf(state: FeedState, { matches, memory }: Identified, now: number): Steps<Overlap> {
+/** After a feed that was empty no item can show a join. So many are taken for its first, unless it has older pages. */
+const MOST_FIRST_ITEMS = { watched: 3, unwatched: 1 };
+
+/** Whether nothing can have rolled off since the document before. `isWatched`: no poll was missed since `stillAt`. */
+export function* overlapOf(
+  state: FeedState,
+  { matches, memory }: Identified,
+  now: number,
+  isWatched: boolean,
+): Steps<Overlap> {
   const joined: Overlap = { joins: 'yes', pinned: false, newest: state.newest, order: state.order };
   if (hasAlwaysBeenEmpty(state)) {
-    // No item can show that the two join. A single one is taken for the feed's first, unless older pages have more.
-    return { ...joined, joins: matches.length > 1 ? 'no' : 'perhaps' };
+    const mayHaveRolled = matches.length > MOST_FIRST_ITEMS[isWatched ? 'watched' : 'unwatched'];
+    return { ...joined, joins: mayHaveRolled ? 'no' : 'perhaps' };
   }
   const isFirst = state.dedupe === undefined || (state.present === '' && state.left === '');
   if (isFirst || matches.every(({ entry }) => entry)) return joined;

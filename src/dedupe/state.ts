@@ -83,7 +83,7 @@ export interface FeedState {
   readonly rewrites?: number;
   /** How often in a row all items were replaced at once, up to three (see batches.ts). */
   readonly batches?: number;
-  /** While there is such a count: the last poll that found no item added since. */
+  /** While there is such a count, or the feed has always been empty: the last poll that found no item added since. */
   readonly stillAt?: number;
   readonly habits?: readonly Habit[];
   readonly backlog?: Backlog;

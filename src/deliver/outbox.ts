@@ -73,6 +73,7 @@ export class Outbox {
   #state = NO_STATE;
   /** Apart from the state, so that a commit does not change what a poll is comparing with. */
   #counts: Counts = NO_STATE;
+  #merges = 0;
   #storedChecksum = -1;
   #sequence = 0;
   /** The last number that the stored state knows of, and the last that calls for a commit even with no record. */
@@ -105,6 +106,11 @@ export class Outbox {
 
   get state(): FeedState {
     return this.#state;
+  }
+
+  /** Counts the times that the state took in what another process had seen. */
+  get merges(): number {
+    return this.#merges;
   }
 
   get counts(): Counts {
@@ -210,6 +216,7 @@ export class Outbox {
 
   /** Adds those of the changes, found against another state, that this one has not seen. */
   merge(found: readonly Found[], sequence = this.#sequence + 1): void {
+    this.#merges++;
     const now = Date.now();
     const all = found.flatMap(({ changes }) => changes);
     const merged = runAtOnce(mergeChanges(this.#state, all, this.#feed.settings, now));

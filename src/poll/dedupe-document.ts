@@ -1,7 +1,7 @@
 // From a fetched document to the changes that it calls for: read it, find each item's entry, fetch older pages if items
 // were missed, and decide what to send.
 import type { Feed } from '../config/feed.js';
-import { awaitsBatchSince, turnoverOf, withTurnover } from '../dedupe/batches.js';
+import { awaitsBatch, turnoverOf, withTurnover } from '../dedupe/batches.js';
 import { type Identified, identify } from '../dedupe/identify.js';
 import type { Change, FeedState } from '../dedupe/index.js';
 import { withLinkKeys } from '../dedupe/link-keys.js';
@@ -85,7 +85,8 @@ async function catchUp(
     return { missed: [], gap: apart ? 'it has none of the items in its imported state' : undefined };
   }
 
-  const overlap = await runInSlices(overlapOf(state, known, now), signal);
+  const isWatched = state.stillAt !== undefined && !missedPolls(settings.timing, state.stillAt, now);
+  const overlap = await runInSlices(overlapOf(state, known, now, isWatched), signal);
   const { joins, newest } = overlap;
   const paged = (settings.wordpress || page.olderPage !== undefined) && settings.maxPages !== 0;
   const wantsAll =
@@ -103,8 +104,7 @@ async function catchUp(
   if (!walk.failure && !apart && failed && older.lacksOnly(failed)) return { missed: walk.missed, overlap, older };
   const replaced =
     joins === 'no' && !settings.wordpress && !page.olderPage && !open && !state.hasUnsent && state.present !== '';
-  const stillAt = replaced ? awaitsBatchSince(state) : undefined;
-  if (stillAt !== undefined && !missedPolls(settings.timing, stillAt, now)) return { missed: [], overlap, replaced };
+  if (replaced && isWatched && awaitsBatch(state)) return { missed: [], overlap, replaced };
   if (!walk.failure) return { ...walk, overlap, replaced, older };
   const attempts = backlog.attempts + 1;
   if (!open && attempts <= ATTEMPTS_IN_ORDER) return { ...walk, backlog: { attempts }, overlap };

@@ -79,6 +79,9 @@ export async function pollFeed(input: PollInput): Promise<Polled> {
   const { reporter, settings } = stages;
   const requests = new Requests(input);
   const validators = validatorsFor(outbox.state, Date.now());
+  const { merges } = outbox;
+  // After a merge the state may be ahead of the reply, which then cannot show that an item has left the feed.
+  const isBehind = () => outbox.merges !== merges;
   let reply: FetchReply | undefined;
   let polled: Polled = {};
   try {
@@ -88,14 +91,10 @@ export async function pollFeed(input: PollInput): Promise<Polled> {
       const fetchPage = (url: string, from: FetchReply) => requests.fetch({ page: { url, from } });
       const context = { feed, format: settings.format, reservation: requests, signal };
       const document = new FeedDocument(reply, context, previous, fetchPage);
-      polled = await appendChanges(input, document, requests, validators !== undefined);
-    } else {
-      // A 304 says nothing of a state that a hand-over or another process has changed meanwhile.
-      const { etag, lastModified } = outbox.state;
-      if (etag === validators?.etag && lastModified === validators?.lastModified) {
-        outbox.refresh(withTurnover(outbox.state, 'none', Date.now()));
-        polled.seen = outbox.state;
-      }
+      polled = await appendChanges(input, document, requests, { conditional: validators !== undefined, isBehind });
+    } else if (!isBehind()) {
+      outbox.refresh(withTurnover(outbox.state, 'none', Date.now()));
+      polled.seen = outbox.state;
     }
   } catch (error) {
     if (!signal.aborted && reply) reporter.document(feed, reply, 'unreadable');
@@ -114,18 +113,18 @@ async function appendChanges(
   input: PollInput,
   document: FeedDocument,
   requests: Requests,
-  conditional: boolean,
+  asked: { conditional: boolean; isBehind(): boolean },
 ): Promise<Polled> {
   const { stages, feed, outbox, signal } = input;
   const { reporter, settings } = stages;
-  const { state, failed } = outbox;
-  const unwrittenSince = stages.expectsHandOver(outbox.key) ? 0 : outbox.unwrittenSince;
+  const [{ state, failed }, { conditional, isBehind }] = [outbox, asked];
+  const unwrittenSince = isBehind() || stages.expectsHandOver(outbox.key) ? 0 : outbox.unwrittenSince;
   const byLink = settings.key === 'link';
   const result = await dedupeDocument(document, { state, conditional, byLink, failed, unwrittenSince });
   signal.throwIfAborted();
   if (outbox.isClosed) return {};
   // Commits go on meanwhile. The document keeps its pages, so comparing it again fetches nothing.
-  if (outbox.state !== state) return appendChanges(input, document, requests, conditional);
+  if (outbox.state !== state) return appendChanges(input, document, requests, asked);
 
   const { changes, pageFailure } = result;
   const retryAt = pauseHost(input, pageFailure);
@@ -144,7 +143,7 @@ async function appendChanges(
   if (changes.some(({ skip }) => !skip)) reporter.document(feed, document.reply, 'changed');
   if (result.gap) reporter.gap(feed, result.gap);
   if (pageFailure) reporter.pageFailed(pageFailure);
-  return { head: result.head, seen: outbox.state, appended };
+  return { head: result.head, seen: isBehind() ? undefined : outbox.state, appended };
 }
 
 /** A host's pause and a 410 outlive a restart; other failures change no state. */

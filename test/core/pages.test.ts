@@ -119,12 +119,20 @@ test.each([
   ['an undated oldest-first window', feedOf('abc'), feedOf('bcd'), 0],
   ['edits of every item', feedOf('a'), rss(item('a', '<title>edited</title>')), 0],
   ['a feed that began empty', feedOf(''), feedOf('a'), 0],
-  ['a feed that began empty and may have rolled since', feedOf(''), feedOf('cba'), 1],
+  ['a feed that began empty and got a few items', feedOf(''), feedOf('cba'), 0],
+  ['a feed that began empty and may have rolled since', feedOf(''), feedOf('dcba'), 1],
 ])('gaps with %s', async (_, before, after, gaps) => {
   const { poll, events } = await rig();
   await poll(before);
   await poll(after);
   expect(events.gap).toHaveLength(gaps);
+});
+
+test('after missed polls, even two items in a feed that was empty are a gap', async () => {
+  const { poll, events } = await rig();
+  await poll(feedOf(''));
+  setClock(Date.now() + 3_600_000);
+  expect([await poll(feedOf('ba')), events.gap.length]).toEqual([['a', 'b'], 1]);
 });
 
 test('an item pinned on every page does not end the walk', async () => {

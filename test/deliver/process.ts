@@ -20,9 +20,8 @@ export function createProcess(config, { limit, documentOf, emit, dropped, expect
   const scheduler = new Scheduler(settings, budget);
   const fetcher = {
     async fetch({ feed, reservation }) {
-      await reservation.grow(1000);
-      // Taken after the wait, since a stale document brings back the items that `maxRemembered: 0` forgets.
       const body = Buffer.from(documentOf(feed));
+      await reservation.grow(body.length);
       return { status: 200, body, servedUrl: feed.url, viaPublicAddress: true, validators: {} };
     },
   };
