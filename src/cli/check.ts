@@ -1,4 +1,5 @@
 import { STATUS_CODES } from 'node:http';
+import { withPathTokens } from '../config/entry-points.js';
 import { type DiscoveredFeed, discoverFeeds } from '../feeds/index.js';
 import { type FeedConfig, RssSourceError, type RssSourceOptions } from '../index.js';
 import { loadConfig } from './config.js';
@@ -42,6 +43,7 @@ export function following(config: TrialConfig, page: FeedConfig, found: Discover
   const checked = resolved(config, page);
   if (from.origin === to.origin) {
     Object.assign(to, { username: from.username, password: from.password });
+    to.pathname = withPathTokens(to.pathname, from.pathname);
     const shown = new URL(checked.publicUrl).searchParams;
     for (const [name, value] of from.searchParams) {
       if (!shown.has(name) && !to.searchParams.has(name)) to.searchParams.append(name, value);

@@ -1,5 +1,5 @@
 // Polls one feed with a real source that writes to memory, and says what is odd about it.
-import { resolveConfig } from '../config/entry-points.js';
+import { resolveConfig, tokenLikeParts } from '../config/entry-points.js';
 import {
   createRssSource,
   type FeedConfig,
@@ -108,6 +108,13 @@ function* itemOddities(records: readonly FeedRecord[], intervalMs: number): Gene
   }
 }
 
+function* pathOddities(publicUrl: string): Generator<Oddity> {
+  for (const part of tokenLikeParts(new URL(publicUrl).pathname)) {
+    const advice = 'It goes into every record; if it is a secret, give the feed a publicUrl';
+    yield { code: 'token', message: `The path's part that begins "${part.slice(0, 4)}" looks like a token. ${advice}` };
+  }
+}
+
 function* repeatOddities(again: PollResult, status: FeedStatus, validators: string[]): Generator<Oddity> {
   if (again.error) yield { code: 'repeat', message: `A second request at once failed: ${again.error.message}` };
   else if (again.emitted > 0) {
@@ -160,6 +167,7 @@ export function tryFeed(config: TrialConfig, given: FeedConfig, signal: AbortSig
     const status = source.status().feeds[0] as FeedStatus;
     const items = facts?.items ?? status.items ?? 0;
 
+    if (!checked.disguised) oddities.push(...pathOddities(url));
     if (items === 0) oddities.push({ code: 'empty', message: 'The feed has no items' });
     for (const [reason, number] of skipped) {
       oddities.push({ code: 'skipped', message: `${count(number, 'item')} would be skipped: ${reason}` });

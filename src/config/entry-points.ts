@@ -1,5 +1,5 @@
 // All that entry points may use of config/: checking their options as a source does, state keys, and masking.
-export { feedKey, scopedKey } from './feed-key.js';
+export { feedKey, formerFeedKey, scopedKey } from './feed-key.js';
 export { proxySchema } from './http-schema.js';
 export { kafkaSchema, kafkaSecrets, topicSchema } from './kafka.js';
 export { isRecord, problemsOf, refuse } from './problems.js';
@@ -7,3 +7,4 @@ export { resolveConfig } from './resolve.js';
 export { feedSchema, sourceSchema, urlSchema } from './schema.js';
 export { createRedact, type Redact, safeCause } from './secrets.js';
 export { transformSpecSchema } from './transform-schema.js';
+export { tokenLikeParts, withPathTokens } from './url-tokens.js';

@@ -1,5 +1,5 @@
 import type { FeedInput, ParamOptions } from './options.js';
-import { type ParamRules, withoutSecrets } from './secrets.js';
+import { type ParamRules, withoutCredentials, withoutSecrets } from './secrets.js';
 
 export const DEFAULT_NAME = 'rss';
 
@@ -15,12 +15,20 @@ export function overlayParams(
   return rules;
 }
 
-/** What identifies a feed within a source: its `id`, else its URL less its secrets. */
-export function feedKey(feed: FeedInput, source: ParamOptions = {}): string {
-  const params = overlayParams(undefined, source);
-  if (typeof feed === 'string') return withoutSecrets(feed, params);
-  return feed.id || withoutSecrets(feed.publicUrl ?? feed.url, overlayParams(params, feed));
+function keyBy(clean: typeof withoutSecrets, input: FeedInput, source: ParamOptions): string {
+  const feed = typeof input === 'string' ? { url: input } : input;
+  const params = overlayParams(overlayParams(undefined, source), feed);
+  return (
+    feed.id || (feed.publicUrl === undefined ? clean(feed.url, params) : withoutCredentials(feed.publicUrl, params))
+  );
 }
+
+/** What identifies a feed within a source: its `id`, else its URL less its secrets. */
+export const feedKey = (feed: FeedInput, source: ParamOptions = {}): string => keyBy(withoutSecrets, feed, source);
+
+/** The key under which releases up to 0.2.0 stored the feed. It may hold tokens. */
+export const formerFeedKey = (feed: FeedInput, source: ParamOptions = {}): string =>
+  keyBy(withoutCredentials, feed, source);
 
 export function scopedKey(name: string, key: string): string {
   return name === DEFAULT_NAME ? key : `${name} ${key}`;

@@ -12,6 +12,7 @@ import {
   type Redact,
   type Secrets,
   secretPairs,
+  withoutCredentials,
   withoutSecrets,
 } from './secrets.js';
 
@@ -58,6 +59,8 @@ export interface Feed {
   /** Secrets included. */
   readonly url: string;
   readonly publicUrl: string;
+  /** `publicUrl` with its tokens still in it. Relative links are resolved against it, and masked afterwards. */
+  readonly baseUrl: string;
   /** Whether `publicUrl` was configured, rather than derived from the URL. */
   readonly disguised: boolean;
   /** A digest of the whole URL and the credentials. Validators and a 410 belong to it. */
@@ -154,7 +157,7 @@ function addressOf(url: URL, publicUrl: string, disguised: boolean, { http, para
   const user = login && 'password' in login ? login : undefined;
   const tokens = [
     ...secretPairs(url, params),
-    ...(disguised ? [`url=${withoutSecrets(url, params)}`] : []),
+    ...(disguised ? [`url=${withoutCredentials(url, params)}`] : []),
     ...Object.entries(headers)
       .map(([name, value]) => `${name.toLowerCase()}=${value}`)
       .filter((header) => !header.startsWith('user-agent='))
@@ -190,7 +193,9 @@ export function resolveFeed(
   const secretParams = [...(options.secretParams ?? []), ...query.map(([name]) => name)];
   const settings = Object.keys(options).length > 0 ? overlay(base, { ...options, secretParams }, fromSpec) : base;
   // The key must not depend on the profile, which a program that only changes the feed list does not have.
-  const shown = withoutSecrets(standIn ?? url, profile ? overlayParams(defaults.params, options) : settings.params);
+  const params = profile ? overlayParams(defaults.params, options) : settings.params;
+  const unmasked = withoutCredentials(standIn ?? url, params);
+  const shown = standIn === undefined ? withoutSecrets(url, params) : unmasked;
   for (const pair of query) url.search += `${url.search && '&'}${pair.map(encodeURIComponent).join('=')}`;
   const disguised = standIn !== undefined;
   const secrets = feedSecrets(settings.secrets, url, standIn && shown);
@@ -203,6 +208,7 @@ export function resolveFeed(
     id,
     url: href,
     publicUrl,
+    baseUrl: unmasked === shown ? publicUrl : unmasked,
     disguised,
     address: addressOf(url, publicUrl, disguised, settings),
     host,

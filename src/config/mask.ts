@@ -12,7 +12,7 @@ export interface SentSecrets {
 
 /** An item with the secrets that it echoes taken out. */
 export interface MaskedItem<Item> {
-  /** Always masked. Digests, keys and log lines are made from it, so that a new token makes no item look edited. */
+  /** Always masked. Keys and log lines are made from it. */
   identity: Item;
   /** What the record gets. */
   shown: Item;
@@ -52,6 +52,12 @@ export function maskItem<Item extends { fields: object }>(
   const keeps = identity !== read && feed.settings.echoedSecrets === 'keep';
   const shown = keeps ? maskStrings(read, (text) => secrets.maskInternal(text)) : identity;
   return { identity, shown, masked: shown.fields !== read.fields };
+}
+
+/** What digests are made from: `masked`, so that a new password makes no item look edited, but with a path's tokens. */
+export function maskForDigests<T>(value: T, masked: T, feed: Feed, reply: SentSecrets): T {
+  const secrets = reply.secrets ?? feed.secrets;
+  return secrets.hasDigested ? maskStrings(value, (text) => secrets.maskForDigests(text)) : masked;
 }
 
 /** For the feed's own title and link, which `echoedSecrets: 'keep'` does not cover. */

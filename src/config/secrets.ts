@@ -2,12 +2,14 @@
 // - A credential is masked wherever it stands.
 // - A suspect value, such as that of `?key=`, is masked wherever it stands if it could not be ordinary text. If it
 //   could, it is masked only where a URL repeats it as `name=value`, and as a whole word in messages.
-// Suspect are also what a URL has beyond its `publicUrl`, and a token in a custom header. Ordinary text is a date, a
-// number of up to 7 digits, or up to three words with or without a number.
+// Suspect are also the tokens in a URL's path, what a URL has beyond its `publicUrl`, and a token in a custom header.
+// Ordinary text is a date, a number of up to 7 digits, or up to three words with or without a number.
 import { unescape as percentDecode } from 'node:querystring';
 import { messageOf } from '../runtime/errors.js';
 import { createReplacer, type Target } from './escaped-text.js';
 import { basicToken, type HttpOptions, type ProxyOptions, type TlsOptions, userInfoOf } from './http.js';
+import { couldBeText, isWord } from './ordinary-text.js';
+import { maskTokens } from './url-tokens.js';
 
 export const REDACTED = '***';
 
@@ -31,6 +33,8 @@ export interface Secret {
   prefix?: string;
   /** Set if it is not meant for the publisher, so that no link of theirs can need it. */
   internal?: boolean;
+  /** Set if stored digests are made from text that still has it. */
+  digested?: boolean;
   /** @defaultValue `***` */
   replacement?: string;
 }
@@ -71,8 +75,16 @@ export function secretPairs(url: URL, params?: ParamRules): string[] {
   return pairsOf(url).filter((pair) => isSecretPair(pair, params));
 }
 
-/** A URL less its user-info, its secret query parameters and its fragment. Throws on an invalid URL. */
+const tokensOf = (url: string, params: ParamRules | undefined) =>
+  maskTokens(url, (name) => isSecretParam(name, params));
+
+/** A URL as it may be shown: `withoutCredentials`, and with its tokens masked. Throws on an invalid URL. */
 export function withoutSecrets(url: string | URL, params?: ParamRules): string {
+  return tokensOf(withoutCredentials(url, params), params).masked;
+}
+
+/** A URL less its user-info, its secret query parameters and its fragment. Throws on an invalid URL. */
+export function withoutCredentials(url: string | URL, params?: ParamRules): string {
   const clean = new URL(url);
   clean.username = '';
   clean.password = '';
@@ -85,57 +97,6 @@ export function withoutSecrets(url: string | URL, params?: ParamRules): string {
 }
 
 // Values
-
-/** More may be a passphrase. */
-const MAX_WORDS = 3;
-const MAX_WORD_LENGTH = 23;
-const MAX_DIGITS = 7;
-const DATE =
-  /(?<!\d)(?:(?:19|20)\d\d[-./]?(?:0[1-9]|1[0-2])[-./]?[0-3]\d(?:[T_ -]?[0-2]\d(?::?[0-5]\d){1,2}(?:\.\d{1,6})?(?:Z|[+-][01]\d:?[0-5]\d)?)?|\d\d?[-./]\d\d?[-./](?:19|20)\d\d|(?:19|20)\d\d)(?!\d)/g;
-/** A word in one case, an acronym, a number, or a word of a script that has no case. */
-const RUN = /\p{Lu}?[\p{Ll}\p{M}]+|\p{Lu}+(?!\p{Ll})|\d+|[\p{Lo}\p{Lm}\p{M}]+/gu;
-
-/** No vowel, five consonants in a row, or letters that hardly ever meet. */
-const UNPRONOUNCEABLE =
-  /^[b-df-hj-np-tv-xz]{4,}$|[b-df-hj-np-rtv-xz]{5}|q[b-df-hj-np-tvxz]|[bcdfghjkmpqvwz](?:x|q(?!u))|[jv][jzwfgb]/i;
-
-function isPronounceable(word: string): boolean {
-  if (/^[A-Z]{1,5}$|^[a-z]{1,4}$/.test(word)) return true;
-  return (
-    word.length <= MAX_WORD_LENGTH &&
-    !UNPRONOUNCEABLE.test(word.replace(/sch|[cgpst]h|ck|ng/gi, 'c').replace(/(?<=[^aeiouy])s/gi, ''))
-  );
-}
-
-/** `election`, `iPhone15` and `top10news` are words; `x7Kq2` changes too often between cases and digits. */
-function isWord(text: string): boolean {
-  if (text.length <= 4) return true;
-  const runs = text.match(RUN) ?? [];
-  const words = runs.filter((run) => !/\d/.test(run));
-  const fragments = words.filter((word) => /^[a-z]{1,2}$/i.test(word)).length;
-  const numberInside = /\D\d+\D/.test(text);
-  const acronyms = words.filter((word) => /^[A-Z]{2,}$|^[B-DF-HJ-NP-TV-XZ]?[b-df-hj-np-tv-xz]+$/.test(word)).length;
-  return (
-    runs.length - words.length <= 1 &&
-    fragments <= (numberInside ? 0 : 1) &&
-    acronyms <= 1 &&
-    words.every(isPronounceable)
-  );
-}
-
-/** Whether a value could be a word or a few, a date, or words with a number: something that news may well hold. */
-export function couldBeText(value: string): boolean {
-  if (value.length < 6) return true;
-  const undated = value.replace(DATE, '0');
-  const words = undated.split(/[^\p{L}\p{M}\d]+/u).filter((word) => /\D/.test(word));
-  return (
-    !/[^\p{L}\p{M}\d\s.,:/'’&+_-]/u.test(undated) &&
-    undated.replace(/\D/g, '').length <= MAX_DIGITS &&
-    words.flatMap((word) => word.match(RUN) ?? []).filter((run) => /\D/.test(run)).length <= MAX_WORDS + 1 &&
-    words.length <= MAX_WORDS &&
-    words.every(isWord)
-  );
-}
 
 /** Whether a part of a header or a path is more than a flag or a name. */
 const isTelling = (part: string) => part.length >= SHORTEST_PART || !couldBeText(part);
@@ -178,6 +139,13 @@ export function urlSecrets(url: URL, params?: ParamRules): Secret[] {
   if (!login) return secrets;
   const userInfo = `//${login.username}${login.password && ':'}${login.password}@`;
   return [...secrets, ...authSecrets(login), { ...credential(userInfo), replacement: '//' }];
+}
+
+/** The tokens in a URL's path, and the secrets of the URLs among its parameters. */
+export function tokenSecrets(url: URL, params?: ParamRules): Secret[] {
+  return tokensOf(withoutCredentials(url, params), params)
+    .tokens.flatMap(({ value, prefix }) => [suspect(value, prefix), ...tokensIn(value)])
+    .map((secret) => ({ ...secret, digested: true }));
 }
 
 /** What a URL's path and query have beyond the `publicUrl` that stands for it. */
@@ -299,8 +267,9 @@ function inMessages(secret: Secret): Target[] {
 function redactUrls(text: string, params: ParamRules | undefined): string {
   return text
     .replace(/(:\/\/)[^\s/?#]*@/g, '$1')
+    .replace(/\bhttps?:\/\/[^\s"'<>]*[^\s"'<>.,:;)]/gi, (url) => tokensOf(url, params).masked)
     .replace(/([?&;])([^\s?&;=#]+)=[^\s&;#"'<>]*/g, (pair, lead: string, name: string) =>
-      isSecretParam(name, params) ? `${lead}${name}=${REDACTED}` : pair,
+      isSecretParam(name, params) && !/=\*{3}[\da-f]{3,12}\W*$/.test(pair) ? `${lead}${name}=${REDACTED}` : pair,
     );
 }
 
@@ -312,6 +281,7 @@ export class Secrets {
   #redact: Redact | undefined;
   #mask: Redact | undefined;
   #maskInternal: Redact | undefined;
+  #maskForDigests: Redact | undefined;
 
   constructor(list: readonly Secret[], params?: ParamRules) {
     this.#list = list;
@@ -320,6 +290,11 @@ export class Secrets {
 
   get isEmpty(): boolean {
     return this.#list.length === 0;
+  }
+
+  /** Whether `maskForDigests` differs from `mask`. */
+  get hasDigested(): boolean {
+    return this.#list.some(({ digested }) => digested);
   }
 
   with(more: readonly Secret[]): Secrets {
@@ -343,6 +318,12 @@ export class Secrets {
     return redactUrls(this.mask(value), this.params);
   }
 
+  /** For the text from which digests are made. It is never shown. */
+  maskForDigests(text: string): string {
+    this.#maskForDigests ??= createReplacer(this.#list.filter(({ digested }) => !digested).flatMap(inPublishedText));
+    return this.#maskForDigests(text);
+  }
+
   /** For a publisher's text whose own secrets are to stay. */
   maskInternal(text: string): string {
     this.#maskInternal ??= createReplacer(this.#list.filter((secret) => secret.internal).flatMap(inPublishedText));
@@ -358,7 +339,8 @@ export function httpSecrets({ headers = {}, auth, tls, proxy }: HttpOptions, par
 
 /** One feed's secrets. `publicUrl` is given if it was configured. */
 export function feedSecrets(shared: Secrets, url: URL, publicUrl: string | undefined): Secrets {
-  return shared.with([...urlSecrets(url, shared.params), ...(publicUrl ? hiddenParts(url, publicUrl) : [])]);
+  const tokens = tokenSecrets(url, shared.params).filter(({ value }) => !publicUrl?.includes(value));
+  return shared.with([...urlSecrets(url, shared.params), ...(publicUrl ? hiddenParts(url, publicUrl) : []), ...tokens]);
 }
 
 /** Takes the given values out of a message, and the user-info and secret-looking parameters of any URL in it. */

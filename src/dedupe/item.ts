@@ -61,15 +61,24 @@ function recordValue({ fields }: ReadItem, from: ItemFeed): FeedItem {
   return Object.assign({ feed }, fields);
 }
 
-/** Digests are made from the masked item, so that a new token makes no item look edited. */
+/**
+ * An item and its feed as digests and a `dedupe` function see them. Cleaning a title and masking a path's token change
+ * only the record, so digests stay comparable with the stored ones.
+ */
+export interface Digested {
+  read: ReadItem;
+  from: ItemFeed;
+}
+
 export function* itemOf(
   { identity, shown, masked }: MaskedItem<ReadItem>,
+  digested: Digested,
   feed: Feed,
   from: ItemFeed,
   redact: Redact,
 ): Steps<Item & { detail: Detail }> {
   const stableId = stableIdOf(identity);
-  const digests = yield* digestsOf(identity, stableId);
+  const digests = yield* digestsOf(digested.read, digested.read === identity ? stableId : stableIdOf(digested.read));
   const payload: Payload = { value: recordValue(shown, from) };
   if (shown.fields !== identity.fields) payload.maskedValue = recordValue(identity, from);
   if (masked) payload.masked = true;
@@ -80,7 +89,7 @@ export function* itemOf(
   const { dedupe } = feed.settings;
   if (typeof dedupe === 'function' && identity.unreadable === undefined) {
     try {
-      const text: unknown = dedupe(payload.maskedValue ?? payload.value);
+      const text: unknown = dedupe(recordValue(digested.read, digested.from));
       if (typeof text !== 'string') throw new TypeError(`it returned ${typeof text}, not a string`);
       detail.fingerprint = digest(text);
       digests.version = bitsOf(detail.fingerprint, VERSION_BITS);

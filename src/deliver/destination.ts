@@ -1,6 +1,7 @@
 import type { Feed } from '../config/feed.js';
 import type { Settings } from '../config/resolve.js';
 import { createRedact, type Redact, safeCause } from '../config/secrets.js';
+import { loadMoving } from '../legacy/unmasked-keys.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
 import { shareStore } from '../runtime/shared-store.js';
 import type { AdapterContext, OffsetStore, RecordSink, TransactionHook } from '../types/adapters.js';
@@ -64,9 +65,15 @@ export class Destination {
   /** Records that the sink has taken although the store failed. A retry does not write them again. */
   readonly #inSink = new WeakSet<Prepared>();
   readonly #createLink: () => KafkaLink;
+  readonly #formerKeyOf: (key: string) => string | undefined;
   #link: KafkaLink | undefined;
 
-  constructor({ sink, offsetStore, transaction }: Settings, createLink: () => KafkaLink) {
+  constructor(
+    { sink, offsetStore, transaction }: Settings,
+    createLink: () => KafkaLink,
+    formerKeyOf: (key: string) => string | undefined,
+  ) {
+    this.#formerKeyOf = formerKeyOf;
     this.#sink = sink;
     this.#store = offsetStore && shareStore(offsetStore);
     this.#transaction = transaction;
@@ -103,6 +110,17 @@ export class Destination {
   }
 
   load(keys: readonly string[], signal: AbortSignal): Promise<ReadonlyMap<string, string | RssSourceError>> {
+    return loadMoving(keys, this.#formerKeyOf, {
+      load: (all) => this.#load(all, signal),
+      save: (changes) => this.#save(changes, { signal }),
+      deleteFormer: (former) =>
+        this.#store
+          ? this.#save(new Map(former.map((key) => [key, null])), { signal })
+          : this.#kafka.store.deleteFormer(former, signal),
+    });
+  }
+
+  #load(keys: readonly string[], signal: AbortSignal): Promise<ReadonlyMap<string, string | RssSourceError>> {
     const store = this.#store;
     if (!store) return this.#kafka.store.load(keys, signal);
     return attempt('store', 'Loading state', async () => {

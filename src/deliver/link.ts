@@ -38,6 +38,8 @@ export interface KafkaStore {
    * first few seconds of such a transaction are waited for.
    */
   load(keys: readonly string[], signal: AbortSignal): Promise<ReadonlyMap<string, string | RssSourceError>>;
+  /** Deletes keys that were just loaded and that no feed has any longer, whichever task owns their partitions. */
+  deleteFormer(keys: readonly string[], signal: AbortSignal): Promise<void>;
   /** Reads the key's partition beside any commit, so that its `load` has little left to read. Never rejects. */
   readAhead: (key: string) => Promise<void>;
   /**

@@ -1,5 +1,5 @@
 import { isFeedOrigin, userInfoOf } from '../config/http.js';
-import { cookieSecrets, urlSecrets } from '../config/secrets.js';
+import { cookieSecrets, tokenSecrets, urlSecrets } from '../config/secrets.js';
 import { RssSourceError } from '../runtime/errors.js';
 import type { FetchContext } from './context.js';
 import { Cookies } from './cookies.js';
@@ -21,7 +21,9 @@ function linkTarget(context: FetchContext, link: string | undefined, from: URL, 
     throw new RssSourceError('http', `${what} is not a URL`, { status });
   }
   const url = new URL(link, from);
-  context.noteReceived(urlSecrets(url, context.feed.secrets.params));
+  const { publicUrl, secrets } = context.feed;
+  const tokens = tokenSecrets(url, secrets.params).filter(({ value }) => !publicUrl.includes(value));
+  context.noteReceived([...urlSecrets(url, secrets.params), ...tokens]);
   if (url.protocol === 'http:' || url.protocol === 'https:') return url;
   throw new RssSourceError('blocked', `the server leads to a ${url.protocol} URL; only http and https are fetched`);
 }

@@ -102,6 +102,8 @@ export function createKafkaLink(connection: Connection, options: LinkOptions): K
       partitionOf: (key) => offsets.partitionOf(key),
       load: (keys, signal) =>
         attempt('store', `load state from ${offsets.topic}`, signal, (signal) => opened(task).load(keys, signal)),
+      deleteFormer: (keys, signal) =>
+        attempt('store', `write to ${offsets.topic}`, signal, (signal) => opened(task).deleteFormer(keys, signal)),
       // The load that follows reports any failure.
       readAhead: shareNextRun<string>(
         (keys) => calls.run(undefined, (signal) => opened(task).readAhead(keys, signal)).catch(() => {}),

@@ -122,6 +122,11 @@ export class Task {
     });
   }
 
+  async deleteFormer(keys: readonly string[], signal: AbortSignal): Promise<void> {
+    const changes = new Map(keys.map((key) => [key, null]));
+    await this.#inTurn(() => this.#writer.commit({ records: [], changes, signal }));
+  }
+
   expectsMessage(key: string): boolean {
     return this.messages.has(key) || this.#held.awaitsHandOver(this.#offsets.partitionOf(key));
   }

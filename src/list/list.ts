@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { type Feed, type FeedSettings, resolveFeed } from '../config/feed.js';
+import { overlayParams } from '../config/feed-key.js';
 import type { FeedConfig, FeedInput } from '../config/options.js';
 import { refuse } from '../config/problems.js';
 import { duplicateProblem, type FeedRules, resolveAddedFeed, resolveFeeds } from '../config/resolve.js';
@@ -21,6 +22,7 @@ import {
   storedValue,
 } from './entry.js';
 import { type Draft, FEED, PAUSE, REQUEST } from './records.js';
+import { maskEntry } from './unmasked-entries.js';
 import { UrlIndex } from './url-index.js';
 
 /** Work on a feed's state, which only its owner can do. It waits in the list until then. */
@@ -85,7 +87,11 @@ export class List {
   /** A feed's stored options. */
   stored(key: string): FeedConfig | undefined {
     const entry = this.#entry(this.editor.view, key);
-    return entry && inputOf(key, entry).input;
+    if (!entry) return undefined;
+    const { input } = inputOf(key, entry);
+    // An entry of an earlier release may still have its tokens.
+    const isShown = input.publicUrl !== undefined || !URL.canParse(input.url);
+    return isShown ? input : { ...input, url: withoutSecrets(input.url, this.#paramsOf(entry)) };
   }
 
   /** The feed as this process has to poll it: `current`, if that is still right. */
@@ -136,9 +142,13 @@ export class List {
     }
     const changes = { ...given };
     return this.#edit(name, (draft, key) => {
-      const { input } = inputOf(key, this.#entry(draft, key) as ListEntry, this.#own(key));
+      const before = this.#entry(draft, key) as ListEntry;
+      const { input } = inputOf(key, before, this.#own(key));
       const options = Object.entries({ ...input, ...changes }).filter(([, value]) => value !== undefined);
       const feed = this.#storable(resolveAddedFeed(Object.fromEntries(options) as unknown as FeedConfig, this.#rules));
+      // The entry of an earlier release may be the only copy of a token, which the new entry would not store.
+      if (before.feed.url === feed.url && feed.url !== feed.publicUrl && !('url' in changes))
+        refuse([`changes: the stored URL of ${key} has a token. Give the feed whole, in every process`]);
       this.#change(draft, key, feed, { keeps: (option) => !(option in changes), pins: (option) => option in changes });
     });
   }
@@ -148,6 +158,7 @@ export class List {
     this.#named.clear();
     for (const key of feeds.keys()) this.#named.add(key);
     return this.editor.apply((draft) => {
+      for (const key of draft.keys(FEED)) if (!feeds.has(key)) this.#maskEntry(draft, key);
       for (const key of this.keys(draft)) if (!feeds.has(key)) this.#delete(draft, key);
       for (const [key, feed] of feeds)
         this.#put(draft, feed, nextEntry(feed, this.#entry(draft, key), this.#whole(false)));
@@ -197,6 +208,10 @@ export class List {
     let dropped = 0;
     await this.editor.storeAfter(opening, async (draft) => {
       const now = Date.now();
+      for (const key of draft.keys(FEED)) {
+        this.#maskEntry(draft, key);
+        if (sliceSpent()) await nextSlice();
+      }
       for (const [key, feed] of this.#config ?? []) {
         if (!this.#isAmended(draft, key))
           draft.set(FEED + key, { ...entryOf(feed), config: 'given' } satisfies ListEntry);
@@ -214,6 +229,14 @@ export class List {
     this.#started = true;
     this.#index.clear();
     return dropped;
+  }
+
+  #maskEntry(draft: Draft, key: string): void {
+    if (!this.#config?.has(key)) maskEntry(draft, key, (entry) => this.#paramsOf(entry));
+  }
+
+  #paramsOf({ feed }: ListEntry) {
+    return overlayParams(this.#rules.defaults.params, feed);
   }
 
   #own(key: string): Feed | undefined {

@@ -39,6 +39,13 @@ export class PolledFeeds {
     this.#feeds.delete(key);
   }
 
+  /** The key under which releases up to 0.2.0 stored a feed's state, if that was another. */
+  formerKeyOf(key: string): string | undefined {
+    const feed = this.storedAs(key)?.feed;
+    if (!feed || feed.id !== undefined || feed.baseUrl === feed.publicUrl) return undefined;
+    return scopedKey(this.#stages.settings.name, feed.baseUrl);
+  }
+
   /** The feed with this key in the store. */
   storedAs(key: string): PolledFeed | undefined {
     const prefix = scopedKey(this.#stages.settings.name, '');

@@ -1,8 +1,8 @@
 import type { Feed } from '../config/feed.js';
 import { DEFAULT_MAX_BYTES } from '../config/http.js';
-import { maskItem, maskText, redactFor } from '../config/mask.js';
+import { maskForDigests, maskItem, maskText, redactFor } from '../config/mask.js';
 import type { Settings } from '../config/resolve.js';
-import { safeCause, withoutSecrets } from '../config/secrets.js';
+import { safeCause, withoutCredentials, withoutSecrets } from '../config/secrets.js';
 import { type Item, itemOf } from '../dedupe/item.js';
 import { knownItems } from '../dedupe/readings.js';
 import type { Scheme } from '../dedupe/scheme.js';
@@ -21,6 +21,8 @@ import type { ItemFeed } from '../types/item.js';
 /** The feed as its records name it. */
 interface Origin {
   feed: ItemFeed;
+  /** See `Digested`. */
+  digested: ItemFeed;
   /** Whether a secret was taken out of its title or link. */
   masked: boolean;
   /** With a Connect format. */
@@ -56,7 +58,7 @@ async function parse(reply: FetchReply, context: PageContext, memo?: ReadMemo): 
   const { servedUrl, contentType } = reply;
   const { encoding, type, raw, namespaces } = settings;
   // A redirect may carry a secret path along, or make up another.
-  const baseUrl = disguised || servedUrl === url ? publicUrl : withoutSecrets(servedUrl, settings.params);
+  const baseUrl = disguised || servedUrl === url ? feed.baseUrl : withoutCredentials(servedUrl, settings.params);
   const maxBytes = http.maxBytes ?? DEFAULT_MAX_BYTES;
   const markup = scheme?.needsMarkup || isConnectFormat(context.format);
   const mask = (reply.secrets ?? feed.secrets).isEmpty ? undefined : (text: string) => maskText(text, feed, reply);
@@ -88,24 +90,33 @@ async function parse(reply: FetchReply, context: PageContext, memo?: ReadMemo): 
 }
 
 function originOf(document: ReadDocument, { feed, format }: PageContext, reply: FetchReply): Origin {
-  const origin: Origin = { feed: { url: feed.publicUrl }, masked: false };
-  const copy = (field: 'title' | 'link') => {
-    const written = document[field];
-    if (written === undefined) return;
-    // Masked first, since a cut could leave half a secret.
-    const text = maskText(written, feed, reply);
-    origin.masked ||= text !== written;
-    origin.feed[field] = text.length > LONGEST_FEED_TEXT ? cut(text) : text;
+  const { title, uncleanTitle = title, link } = document;
+  const mask = (text: string | undefined) => text && maskText(text, feed, reply);
+  const shown = { title: mask(title), link: mask(link) };
+  const digested = maskForDigests({ title: uncleanTitle, link }, { ...shown, title: mask(uncleanTitle) }, feed, reply);
+  const origin: Origin = {
+    feed: itemFeedOf(feed, { ...shown, url: feed.publicUrl }),
+    digested: itemFeedOf(feed, { ...digested, url: feed.baseUrl }),
+    masked: shown.title !== title || shown.link !== link,
   };
-  copy('title');
-  if (feed.id !== undefined) origin.feed.id = feed.id;
-  copy('link');
-  if (feed.settings.labels) origin.feed.labels = feed.settings.labels;
   if (isConnectFormat(format)) origin.overlay = createConnectOverlay(feed, cut);
   return origin;
 }
 
+/** Takes texts that are masked already, since a cut could leave half a secret. */
+function itemFeedOf({ id, settings }: Feed, { url, title, link }: ItemFeed): ItemFeed {
+  const from: ItemFeed = { url };
+  if (title !== undefined) from.title = title.length > LONGEST_FEED_TEXT ? cut(title) : title;
+  if (id !== undefined) from.id = id;
+  if (link !== undefined) from.link = link.length > LONGEST_FEED_TEXT ? cut(link) : link;
+  if (settings.labels) from.labels = settings.labels;
+  return from;
+}
+
 const cut = (text: string) => cutText(text, LONGEST_FEED_TEXT);
+
+const withUncleanTitle = (read: ReadItem): ReadItem =>
+  read.uncleanTitle === undefined ? read : { ...read, fields: { ...read.fields, title: read.uncleanTitle } };
 
 function* describe(
   read: ReadItem,
@@ -117,11 +128,12 @@ function* describe(
   const { feed, scheme } = context;
   const redact = redactFor(feed, reply);
   const masked = maskItem(read, feed, reply);
-  const item = yield* itemOf(masked, feed, from.feed, redact);
+  const digested = { read: withUncleanTitle(maskForDigests(read, masked.identity, feed, reply)), from: from.digested };
+  const item = yield* itemOf(masked, digested, feed, from.feed, redact);
   const { detail } = item;
   if (from.masked) detail.payload.masked = true;
   from.overlay?.(detail.payload, read, reply);
-  if (scheme) detail.foreign = scheme.digestsOf({ read, masked: masked.identity, feed, from: from.feed });
+  if (scheme) detail.foreign = scheme.digestsOf({ read, masked: digested.read, feed, from: digested.from });
   if (document.warning || read.warning) {
     const warnings = [document.warning, masked.identity.warning].filter((warning) => warning !== undefined);
     detail.warnings = warnings.map(({ code, message }) => ({ code, message: redact(message) }));

@@ -15,6 +15,8 @@ const IGNORED: TokenizerCallbacks = {
 const INLINE =
   /^(?:a|abbr|b|bd[io]|big|cite|code|data|del|dfn|em|font|i|ins|kbd|mark|q|s|samp|small|span|strike|strong|su[bp]|time|tt|u|var|wbr)$/;
 
+export const isInline = (name: string): boolean => INLINE.test(name);
+
 /** What a browser would show of the HTML, on one line. */
 export function htmlToText(html: string): string {
   let text = '';

@@ -187,9 +187,9 @@ function* readDocument(bytes: Buffer, options: ReadOptions, previous?: ReadMemo)
   const head = yield* waitFor(pendingHead);
   let next = 0;
   const items = positions.map((position) => position ?? (read[next++] as ReadItem));
-  const { title, link, olderPage, ttlMs, skip } = head;
+  const { title, uncleanTitle, link, olderPage, ttlMs, skip } = head;
   const memo = { hashes, context: contextOf(head, options), head: { value: head, hash: headHash } };
-  return { type, encoding, title, link, olderPage, ttlMs, skip, items, warning, memo };
+  return { type, encoding, title, uncleanTitle, link, olderPage, ttlMs, skip, items, warning, memo };
 }
 
 /** Finds every item of a document, and reads those that the memo does not know. */

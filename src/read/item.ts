@@ -10,13 +10,17 @@ import { firstPicture, htmlToText, withAbsoluteUrls } from './html.js';
 import { LIMITS } from './limits.js';
 import { absolute, type Reference, type Resolver } from './links.js';
 import { quote } from './refusals.js';
+import { withoutLeftoverHtml, withRaisedPowers } from './title.js';
 import type { Head, OwnFields, ReadItem, ReadWarning } from './types.js';
 import { decodeText, withoutControls } from './xml/text.js';
 
 export interface Prose {
   value: string;
-  /** `escaped` is an RSS title: text that may still have character references. `binary` is a file, not text. */
-  type: 'text' | 'html' | 'escaped' | 'binary';
+  /**
+   * `escaped` is an RSS title: text that may still have character references. `loose` is a JSON Feed's title, which
+   * should be text. `binary` is a file, not text.
+   */
+  type: 'text' | 'html' | 'escaped' | 'loose' | 'binary';
   /** Only if `xml:base` gives one. */
   base?: string;
   language?: string;
@@ -97,6 +101,13 @@ function plainText({ value, type }: Prose): string {
   return printable(type === 'escaped' ? decodeText(value).trim() : value);
 }
 
+/** A title as records have it, given its `plainText`. What Atom declares to be text is meant as it stands. */
+function cleanTitle({ value, type }: Prose, plain: string): string {
+  if (type === 'text' || !/[<&]/.test(value)) return plain;
+  const text = type === 'html' ? plainText({ value: withRaisedPowers(value), type }) : plain;
+  return printable(withoutLeftoverHtml(text)).trim();
+}
+
 /** A canonical BCP 47 tag, also for `en_US.UTF-8` or a list. A name such as `English` is none. */
 function languageOf(written: string[]): string | undefined {
   for (const text of written) {
@@ -127,9 +138,12 @@ function roughCut(text: string | undefined): string | undefined {
 
 export function finishHead({ title, link, authors, languages, olderPage, ttlMs, skip }: HeadDraft): Head {
   const older = olderPage && absolute(olderPage);
+  const plain = title ? plainText(title) : '';
+  const clean = title ? cleanTitle(title, plain) : '';
   // Cloned, since a part of a string keeps all of it in memory, and this lasts until the next poll.
   return structuredClone({
-    title: roughCut(title && plainText(title)),
+    title: roughCut(clean),
+    uncleanTitle: clean === plain ? undefined : roughCut(plain),
     link: roughCut(link && absolute(link)),
     author: cut(printable(joinAuthors(authors) ?? ''), LIMITS.copiedLength),
     language: languageOf(languages),
@@ -211,7 +225,8 @@ export function* finishItem(draft: Draft, feed: Head, documentUrl: string, urls:
   const link = page ?? enclosures?.[0]?.url ?? '';
   // Content that lies elsewhere may be shared by items, so its URL is no id.
   const id = draft.id ?? (page || own.enclosure ? link : digest(`${own.title ?? ''}\0${own.content ?? ''}`));
-  const fields: ReadItem['fields'] = { title: draft.title ? plainText(draft.title) : '', id, link };
+  const plainTitle = draft.title ? plainText(draft.title) : '';
+  const fields: ReadItem['fields'] = { title: draft.title ? cleanTitle(draft.title, plainTitle) : '', id, link };
 
   const resolverFor = (prose: Prose) => (href: string) => {
     const isBase = page && page.length <= LIMITS.baseLength && /^https?:\/\/[^\s/]/i.test(page);
@@ -256,6 +271,7 @@ export function* finishItem(draft: Draft, feed: Head, documentUrl: string, urls:
   if (draft.namespaces) fields.namespaces = draft.namespaces;
 
   const item: ReadItem = { fields, own };
+  if (fields.title !== plainTitle) item.uncleanTitle = plainTitle;
   if (time !== undefined) item.time = time;
   if (warning) item.warning = warning;
   if (draft.flaw) item.unreadable = draft.flaw;

@@ -4,7 +4,7 @@ import type { FeedItem, FeedType } from '../types/item.js';
 import type { Hash } from './hash.js';
 
 export interface ReadOptions {
-  /** The URL that served the document, less its secrets. */
+  /** The URL that served the document, less its user-info and secret parameters. */
   baseUrl: string;
   contentType?: string;
   /** Overrides the character set that the feed declares. */
@@ -63,6 +63,8 @@ export interface ItemMarkup {
 export interface ReadItem {
   fields: Omit<FeedItem, 'feed'>;
   own: OwnFields;
+  /** The title with its leftover references and tags, if it has any. Stored digests are made from it. */
+  uncleanTitle?: string;
   /** `fields.date` in milliseconds since the epoch. */
   time?: number;
   warning?: ReadWarning;
@@ -75,6 +77,7 @@ export interface ReadItem {
 /** What a feed says of itself. */
 export interface Head {
   title?: string;
+  uncleanTitle?: string;
   link?: string;
   author?: string;
   language?: string;
@@ -106,6 +109,8 @@ export interface ReadDocument {
   encoding: string;
   /** Plain text. Like `link`, it is cut at 4,096 characters, which leaves room to mask it before the last cut. */
   title?: string;
+  /** As an item's. */
+  uncleanTitle?: string;
   /** The site's page. Absolute. */
   link?: string;
   /** The absolute URL of the next older page. */

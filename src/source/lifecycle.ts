@@ -75,7 +75,11 @@ export class Lifecycle {
     this.#log = log;
     const { signal } = this.#abandoned;
     setMaxListeners(0, signal, this.#ending.signal);
-    const destination = new Destination(settings, () => this.#createLink());
+    const destination = new Destination(
+      settings,
+      () => this.#createLink(),
+      (key) => this.feeds.formerKeyOf(key),
+    );
     const reporter = new Reporter(events, log, settings.stopTimeoutMs);
     const health = new HealthMonitor(settings.health, events, log, (error) => this.#fail(error));
     const budget = new MemoryBudget(settings.maxBufferBytes);

@@ -1,5 +1,14 @@
 import { z } from 'zod';
-import { feedKey, feedSchema, problemsOf, refuse, scopedKey, sourceSchema, urlSchema } from '../config/entry-points.js';
+import {
+  feedKey,
+  feedSchema,
+  formerFeedKey,
+  problemsOf,
+  refuse,
+  scopedKey,
+  sourceSchema,
+  urlSchema,
+} from '../config/entry-points.js';
 import type { FeedInput, ParamOptions } from '../index.js';
 import { RssSourceError } from '../runtime/errors.js';
 import type { OffsetStore } from '../types/adapters.js';
@@ -57,12 +66,16 @@ function checkOptions(options: CopyOffsetsOptions): void {
 /** Each batch of feeds with what the two stores have for them. */
 async function* compare(from: OffsetStore, to: OffsetStore, options: CopyOffsetsOptions) {
   const { name, toName = name, feeds } = options;
-  for (const batch of batchesOf([...new Set(feeds.map((feed) => feedKey(feed, options)))], FEEDS_A_BATCH)) {
-    const states = await from.load(batch.map((feed) => scopedKey(name, feed)));
+  const formerKeys = new Map(feeds.map((feed) => [feedKey(feed, options), formerFeedKey(feed, options)]));
+  const keysOf = (feed: string) => [feed, formerKeys.get(feed) ?? feed].map((key) => scopedKey(name, key));
+  for (const batch of batchesOf([...formerKeys.keys()], FEEDS_A_BATCH)) {
+    const states = await from.load([...new Set(batch.flatMap(keysOf))]);
     const present = await to.load(batch.map((feed) => scopedKey(toName, feed)));
     yield batch.map((feed) => {
       const key = scopedKey(toName, feed);
-      const state = states.get(scopedKey(name, feed));
+      const state = keysOf(feed)
+        .map((each) => states.get(each))
+        .find((found) => found !== undefined);
       const differs = state !== undefined && present.get(key) !== state;
       return { feed, key, state, differs, conflicts: differs && present.has(key) };
     });

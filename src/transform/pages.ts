@@ -3,7 +3,8 @@ import { STATUS_CODES } from 'node:http';
 import type { Feed } from '../config/feed.js';
 import { isFeedOrigin } from '../config/http.js';
 import { maskBody } from '../config/mask.js';
-import { REDACTED, type Redact, type Secrets, secretPairs, withoutSecrets } from '../config/secrets.js';
+import { REDACTED, type Redact, type Secrets, secretPairs, withoutCredentials } from '../config/secrets.js';
+import { withPathTokens } from '../config/url-tokens.js';
 import { Deadline } from '../fetch/deadline.js';
 import { MAY_ASK_FOR_A_PAUSE } from '../fetch/failure.js';
 import { headerOf, retryAfterMs } from '../fetch/headers.js';
@@ -23,12 +24,13 @@ const NO_BODY = new Set([204, 205, 304]);
 /** How much of the transforms' remaining time one page may take. With the rest they can do without it. */
 const PAGE_SHARE = 2 / 3;
 
-/** A link to the feed's own origin gets back the secret parameters of the feed's URL that were masked in it. */
+/** A link to the feed's own origin gets back the secret parameters and path tokens of the feed's URL that were masked in it. */
 function unmasked(link: URL, feed: Feed): URL {
   const own = new URL(feed.url);
-  if (!link.search.includes(REDACTED) || !isFeedOrigin(link, own)) return link;
+  if (!link.href.includes(REDACTED) || !isFeedOrigin(link, own)) return link;
   const pairs = secretPairs(own, feed.settings.params);
   const url = new URL(link);
+  url.pathname = withPathTokens(link.pathname, own.pathname);
   url.search = link.search.replace(/[^?&;]+/g, (pair) => {
     const name = pair.slice(0, pair.indexOf('=') + 1);
     return (pair === name + REDACTED && pairs.find((secret) => secret.startsWith(name))) || pair;
@@ -136,7 +138,7 @@ export class Pages {
         // `Headers` is stricter than servers are.
       }
     }
-    const url = secrets.mask(withoutSecrets(servedUrl, feed.settings.params));
+    const url = secrets.mask(withoutCredentials(servedUrl, feed.settings.params));
     const served = { servedUrl, viaPublicAddress: reply.viaPublicAddress };
     const follow = (next: string) => this.fetch(next, served);
     return Object.defineProperties(response, { url: { value: url }, follow: { value: follow } });

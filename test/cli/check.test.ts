@@ -36,6 +36,22 @@ Nothing is odd
   expect(json.records[0].headers).not.toHaveProperty('ETag');
 });
 
+test('points out a part of the path that looks like a token and is not masked', async () => {
+  const site = await serve({ '*': withEtag(SOUND) });
+  const odditiesOf = async (path) => (await cli(['check', site.url(path), '--json'])).json.oddities;
+  expect(await odditiesOf('/u/q8Zk31xT7pLm40vB/feed')).toEqual([
+    { code: 'token', message: expect.stringMatching(/"q8Zk" looks like a token.*publicUrl/) },
+  ]);
+  expect(await odditiesOf('/harbour-news/private/q8Zk31xT7pLm40vB.rss')).toEqual([]);
+});
+
+test("follows a private page to its feed with the page's token", async () => {
+  const folder = '/private/q8Zk31xT7pLm40vB';
+  const site = await serve({ [`${folder}/`]: page('feed'), [`${folder}/feed`]: withEtag(SOUND) });
+  const { code, stdout } = await cli(['check', site.url(`${folder}/`)]);
+  expect([code, stdout]).toEqual([0, expect.not.stringContaining('q8Zk')]);
+});
+
 let served = 0;
 test.each([
   ['encoding', 'not valid UTF-8', withEtag(Buffer.from(rss(whole('a', 1, 'é')), 'latin1'))],

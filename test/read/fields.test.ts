@@ -168,7 +168,7 @@ describe('text', () =>
       rss(titled('&a;'), '<!DOCTYPE rss [<!ENTITY a SYSTEM "outside.txt">]>'),
       { title: '&a;' },
     ],
-    ['JSON text is not XML', json([{ id: 'a', title: ' &amp; <!-- a --> ' }]), { title: '&amp; <!-- a -->' }],
+    ['JSON text is not XML', json([{ id: 'a', title: ' &amp; <!-- a --> ' }]), { title: '& <!-- a -->' }],
     [
       'a JSON id too long for a double',
       json([{ id: 0 }]).replace('"id":0', '"x":{"id":1},"id": 1234567890123456789'),

@@ -92,7 +92,7 @@ const encoding = fc.constantFrom('utf8', 'utf16le', 'utf16be');
 const expected = (all, kind) =>
   all.map((each) => ({
     ...each,
-    title: kind === 'rss' ? each.title.replaceAll('&amp;', '&') : each.title,
+    title: kind === 'atom' ? each.title : each.title.replaceAll('&amp;', '&'),
     published: each.date,
     contentType: kind === 'rss' ? 'html' : 'text',
     fullContentType: 'html',

@@ -89,7 +89,7 @@ export function* outlineJson(source: Source, start: number, options: ReadOptions
     type: 'json',
     head: {
       read: () => ({
-        title: feed.title ? { value: feed.title, type: 'text' } : undefined,
+        title: feed.title ? { value: feed.title, type: 'loose' } : undefined,
         link: reference(feed.home_page_url),
         authors: namesOf(feed.authors),
         languages: feed.language ? [feed.language] : [],

@@ -57,7 +57,7 @@ export function draftOf(bytes: Buffer, { baseUrl: base, namespaces }: ReadOption
   const prose = (value: string | undefined, type: Prose['type']) => (value === undefined ? value : { value, type });
   const extensions = namespaces ? Object.entries(json).filter(([key]) => /^_[a-z]/i.test(key)) : [];
   return {
-    title: prose(item.title, 'text'),
+    title: prose(item.title, 'loose'),
     id: typeof json.id === 'number' ? writtenId(bytes.toString('latin1')) : item.id,
     link: reference(item.url ?? item.external_url),
     description: prose(item.summary ?? (typeof json.summary === 'string' ? '' : undefined), 'text'),
