@@ -74,9 +74,7 @@ function fingerprintOf(itemId: string, digests: ItemDigests, before: Entry | und
   return digest(`${itemId} ${digests.version} ${digests.places} ${way}`);
 }
 
-// In halves, since V8 takes ten times as long over a number of more than 32 bits.
-const halfInHex = (half: number) => half.toString(16).padStart(ID_BITS / 8, '0');
-const hexOf = (item: number) => halfInHex((item / 2 ** 24) | 0) + halfInHex(item & 0xffffff);
+const hexOf = (item: number) => item.toString(16).padStart(ID_BITS / 4, '0');
 
 /** A failed item that is neither in the feed nor in memory, in the shape that a report needs. Its id is its `rss.item`. */
 export function lostItemReport({ item, version }: FailedItem, feed: Feed, message: string): Change {

@@ -102,41 +102,7 @@ export interface FeedState {
   readonly goneAt?: number;
 }
 
-/** It has every field, so that all states have one hidden class in V8 and are quick to copy. */
-export const NO_STATE: FeedState = {
-  left: '',
-  present: '',
-  leftCount: undefined,
-  dedupe: undefined,
-  context: undefined,
-  scheme: undefined,
-  startFrom: undefined,
-  newest: undefined,
-  order: undefined,
-  longest: undefined,
-  items: undefined,
-  skipped: undefined,
-  filtered: undefined,
-  heldBack: undefined,
-  heldUntil: undefined,
-  hasUnsent: undefined,
-  failing: undefined,
-  sharedLinks: undefined,
-  rewrites: undefined,
-  batches: undefined,
-  stillAt: undefined,
-  habits: undefined,
-  backlog: undefined,
-  lastItemAt: undefined,
-  sent: undefined,
-  address: undefined,
-  etag: undefined,
-  lastModified: undefined,
-  validatedAt: undefined,
-  stuck: undefined,
-  retryAt: undefined,
-  goneAt: undefined,
-} satisfies Record<keyof FeedState, unknown>;
+export const NO_STATE: FeedState = { left: '', present: '' };
 
 export const modeOf = ({ dedupe }: FeedSettings): DedupeMode => (typeof dedupe === 'function' ? 'function' : dedupe);
 

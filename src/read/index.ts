@@ -1,3 +1,4 @@
+import { viewOf } from '../runtime/bytes.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
 import { diagnose } from './diagnose.js';
@@ -8,7 +9,7 @@ import { type Draft, digest, finishHead, finishItem, flawed } from './item.js';
 import { jsonAtTop, jsonBelowWarnings, outlineJson } from './json/document.js';
 import { LIMITS, pastLimit } from './limits.js';
 import { Resolver } from './links.js';
-import { Comparison, contextOf } from './memo.js';
+import { contextOf, hashItem } from './memo.js';
 import type { ItemSpan, Outline } from './outline.js';
 import { sourceOf } from './source.js';
 import type { Head, ReadDocument, ReadFeed, ReadItem, ReadMemo, ReadOptions, ReadSteps } from './types.js';
@@ -23,16 +24,14 @@ const GROUP = { items: 128, bytes: 64 * 1024 };
 const COST = { item: 600, value: 64, character: 2, parsing: 16 };
 
 /** The copy of the document as text ends here. It must not last while items wait for a batch, or V8 moves it twice. */
-function* outlineOf(utf8: Buffer, options: ReadOptions, comparison: Comparison): ReadSteps<Outline> {
+function* outlineOf(utf8: Buffer, options: ReadOptions): ReadSteps<Outline> {
   const source = sourceOf(utf8);
   yield;
   const top = jsonAtTop(source);
   const root = top === undefined ? findRoot(source) : undefined;
   const json = top ?? jsonBelowWarnings(source, root?.start);
   const outline =
-    json === undefined
-      ? root && (yield* outlineXml(source, root, options, comparison))
-      : yield* outlineJson(source, json, options);
+    json === undefined ? root && (yield* outlineXml(source, root, options)) : yield* outlineJson(source, json, options);
   if (!outline) throw diagnose(utf8, options.baseUrl);
   if (options.type && options.type !== outline.type) {
     const problem = `The document is ${FORMAT_NAMES[outline.type]}, but the feed's "type" option is '${options.type}'`;
@@ -146,26 +145,28 @@ interface Compared extends Pick<Outline, 'type' | 'markupOf'> {
 }
 
 function* compare(utf8: Buffer, options: ReadOptions, previous?: ReadMemo): ReadSteps<Compared> {
-  const comparison = new Comparison(previous, utf8, options);
-  const outline = yield* outlineOf(utf8, options, comparison);
+  const outline = yield* outlineOf(utf8, options);
 
   const [headHash, kept] = [outline.head.hash, previous?.head];
   const isSameHead = headHash && headHash[0] === kept?.hash?.[0] && headHash[1] === kept.hash[1];
   let head = isSameHead ? kept.value : Promise.resolve(outline.head.read()).then(finishHead);
-  let comparable = false;
+  const known = new Map<number, number>();
   // With nothing to compare, the head need not be waited for, and shares a batch with the first items.
   if (previous?.hashes.length) {
     head = yield* waitFor(head);
-    comparable = contextOf(head, options) === previous.context;
+    if (contextOf(head, options) === previous.context) {
+      for (const [position, hash] of previous.hashes.entries()) known.set(hash, position);
+    }
   } else if (head instanceof Promise) head.catch(() => {});
 
   const hashes: number[] = [];
   const positions: (number | undefined)[] = [];
   const unknown: ItemSpan[] = [];
+  const view = viewOf(utf8);
   let pausedAt = 0;
   for (const span of outline.items) {
-    const hash = comparison.hashOf(span, span.context.seed);
-    const position = comparable ? comparison.positionOf(hash) : undefined;
+    const hash = hashItem(utf8, view, span, span.context.seed, options);
+    const position = known.get(hash);
     hashes.push(hash);
     positions.push(position);
     if (position === undefined) unknown.push(span);

@@ -2,11 +2,10 @@
 import type { FeedType } from '../types/item.js';
 import type { Hash } from './hash.js';
 import type { Draft, HeadDraft } from './item.js';
-import type { MemoSpan } from './memo.js';
 import type { Span } from './source.js';
 import type { ItemMarkup } from './types.js';
 
-export interface ItemSpan extends MemoSpan {
+export interface ItemSpan extends Span {
   context: ItemContext;
   /** Of a JSON item: about how many values it holds. */
   values?: number;

@@ -1,10 +1,8 @@
 import { type Hash, hashContext, NO_SEED } from '../hash.js';
 import { LIMITS, pastLimit } from '../limits.js';
-import type { Comparison } from '../memo.js';
 import type { ItemContext, ItemSpan, Outline } from '../outline.js';
 import { type Source, SPAN_BYTES, type Span, stringAt } from '../source.js';
 import type { ItemMarkup, ReadOptions, ReadSteps } from '../types.js';
-import { wordsFollow } from './damage.js';
 import { type Element, elementAt, xmlOf } from './element.js';
 import { expandEntities, readEntities } from './entities.js';
 import { HEAD, readHead, readItem } from './item.js';
@@ -42,7 +40,6 @@ function* findStructure(
   root: Root,
   top: Scope,
   contextOf: (scope: Scope) => ItemContext,
-  comparison: Comparison,
   { reservation }: ReadOptions,
 ): ReadSteps<Structure> {
   const scanner = new Scanner(source.text, root);
@@ -53,7 +50,6 @@ function* findStructure(
   const items: ItemSpan[] = [];
   // The items inside an extension's element are its own, unless the feed has no others.
   const foreign: ItemSpan[] = [];
-  const [rootShape] = hashContext(root.tag);
   let declarations = 0;
   let found = 0;
   const isItem = (tag: string, scope: Scope) => {
@@ -88,20 +84,9 @@ function* findStructure(
       if (scanner.isMention(tag)) continue;
       matcher.endText(start);
       if (tags.selfClosing) continue;
-      // Where a plain item ends depends only on its bytes, the root's name and where its start tag ends.
-      const shape = (rootShape + contentStart - start) | 0;
       const context = contextOf(scope);
-      const known = scanner.isDamaged ? undefined : comparison.recognise(source, tag, start, shape, context.seed);
-      if (known && !wordsFollow(source.text, known.end)) {
-        scanner.skipTo(known.end);
-        items.push({ start, end: known.end, shape, hash: known.hash, context });
-        if (scanner.due) yield;
-      } else {
-        const plain = yield* scanner.passItem(tag);
-        if (!BLANK_CONTENT.test(source.text.slice(contentStart, tags.end))) {
-          items.push({ start, end: tags.end, shape: plain ? shape : undefined, hash: undefined, context });
-        }
-      }
+      yield* scanner.passItem(tag);
+      if (!BLANK_CONTENT.test(source.text.slice(contentStart, tags.end))) items.push({ start, end: tags.end, context });
       if (items.length + foreign.length > LIMITS.items) throw pastLimit('items', LIMITS.items);
     } else {
       const span = matcher.open(tags, tag);
@@ -146,18 +131,13 @@ function markupIn(bytes: Buffer, root: Span, items: Span[]): (item: Span) => Ite
 }
 
 /** The outline of an RSS or Atom document; nothing if its root only has the name of one. */
-export function* outlineXml(
-  source: Source,
-  root: Root,
-  options: ReadOptions,
-  comparison: Comparison,
-): ReadSteps<Outline | undefined> {
+export function* outlineXml(source: Source, root: Root, options: ReadOptions): ReadSteps<Outline | undefined> {
   const entities = yield* readEntities(source, root.start);
   const expand = (text: string) => expandEntities(text, entities);
   const dialect = { type: root.type, expand, decode: (text: string) => decodeText(expand(text)) };
   const top: Scope = { dialect, declared: new Map(), base: options.baseUrl, hasXmlBase: false };
   const contextOf = contexts(hashContext([root.type, options.namespaces, ...entities], NO_SEED, options.mask), options);
-  const { feed, channel, items, end } = yield* findStructure(source, root, top, contextOf, comparison, options);
+  const { feed, channel, items, end } = yield* findStructure(source, root, top, contextOf, options);
 
   const { element, children } = channel ?? feed;
   const { scope } = element;

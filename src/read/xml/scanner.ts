@@ -33,17 +33,6 @@ export class Scanner {
     return true;
   }
 
-  /** Whether what was found earlier in the document bears on where later items end. */
-  get isDamaged(): boolean {
-    return this.#unclosed.size + this.#lateEnds.cuts.size > 0;
-  }
-
-  /** Moves past an item whose end is known. Hashing it took about as long as a token for each 128 bytes. */
-  skipTo(end: number): void {
-    this.#tokens += (end - this.tags.end) >> 7;
-    this.tags.end = end;
-  }
-
   /** The next token of a root element that has yet to end. */
   next(initial?: number, otherInitial?: number): Token {
     this.#tokens++;
@@ -53,11 +42,8 @@ export class Scanner {
     return token;
   }
 
-  /**
-   * From just past an item's start tag, moves to the item's end. With no end tag, that is where the next one starts.
-   * Tells whether the item is plain: nothing in it called for a look at the rest of the document.
-   */
-  *passItem(tag: string): Steps<boolean> {
+  /** From just past an item's start tag, moves to the item's end. With no end tag, that is where the next one starts. */
+  *passItem(tag: string): Steps<void> {
     const { tags } = this;
     const { start, end: contentStart } = tags;
     const endTag = `</${tags.text.slice(tags.nameStart, tags.nameEnd)}>`;
@@ -65,26 +51,21 @@ export class Scanner {
     let nestedRoots = 0;
     const { cuts } = this.#lateEnds;
     const isCut = cuts.has(start);
-    let plain = !this.isDamaged;
     while (open.length > 0 && !isCut) {
       const token = this.next(initialOf(tag), initialOf(this.#root.tag));
       if (this.due) yield;
       if (token === 'cdata' || token === 'aside') {
-        plain &&= token === 'cdata' && this.#within('[CDATA[') < 0;
         if (this.#runsAway(token, endTag)) tags.end = tags.start + 2;
       } else if (token === 'unended') {
-        plain = false;
         // The end tag that the document seems to have may be part of a feed that this section quotes.
         if (tags.find(endTag, tags.end) < 0 || tags.find(`<${this.#root.tag}`, tags.end) >= 0) throw endsEarly();
       } else if (tags.is(tag)) {
-        plain &&= token === 'close' && tags.text[tags.nameEnd] === '>' && !wordsFollow(tags.text, tags.nameEnd + 1);
         if (!tags.finish()) continue;
         if (open.length === 1 && this.isMention(tag)) continue;
         if (token === 'close') this.#closeItem(open);
         else if (this.#unclosed.has(start)) break;
         else if (!tags.selfClosing && open.push(tags.start) > LIMITS.items) throw pastLimit('items', LIMITS.items);
       } else if (tags.is(this.#root.tag)) {
-        plain = false;
         if (!tags.finish()) continue;
         if (nestedRoots === 0 && this.isMention(tag)) continue;
         if (token === 'open') nestedRoots += tags.selfClosing ? 0 : 1;
@@ -99,7 +80,6 @@ export class Scanner {
       }
     }
     tags.end = cuts.get(start) ?? (open.length > 0 ? tags.start : tags.end);
-    return plain;
   }
 
   #closeItem(open: number[]): void {
