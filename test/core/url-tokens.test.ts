@@ -98,3 +98,16 @@ test('relative links keep the token, for older pages and for a feed that keeps e
   expect(await site.poll(undefined, { feeds })).toEqual(['a', 'b']);
   expect(site.sink.records[1].value.enclosures).toEqual([{ url: site.url(`${folder}/b.mp3`) }]);
 });
+
+test("a transform can fetch a link in which the path's token is masked", async () => {
+  const folder = `/private/${TOKEN}`;
+  const site = await rig({
+    [`${folder}/feed`]: rss(item('a', '<link>a.html</link>')),
+    [`${folder}/a.html`]: 'The page',
+  });
+  const transform = async (record, { fetch }) => {
+    const title = await (await fetch(record.value.link)).text();
+    return { ...record, value: { ...record.value, title } };
+  };
+  expect(await site.poll(undefined, { feeds: [{ url: site.url(`${folder}/feed`), transform }] })).toEqual(['The page']);
+});

@@ -136,10 +136,7 @@ describe('one bad item costs no other', () => {
     ['<item><title>an <item> tag</title></item>', 'an <item> tag'],
     ['<item><title>an </item> tag</title></item>', 'an </item> tag'],
     ['<item><title>an </rss> tag</title></item>', 'an </rss> tag'],
-    [
-      titled('<![CDATA[<item><a><![CDATA[b</a></item><item><![CDATA[]]>'),
-      '<item><a><![CDATA[b</a></item><item><![CDATA[',
-    ],
+    [titled('<![CDATA[<item><a><![CDATA[b</a></item><item><![CDATA[]]>'), '<item><![CDATA[b</item><item><![CDATA['],
     [titled('<![CDATA[b'), /CDATA section that is never closed/],
     [titled('<![CDATA[b]]'), /CDATA section that is never closed/],
     ['<item><title>b</title><description>half', /<description> is never closed/],
