@@ -230,7 +230,8 @@ export class ChangeQueue implements TransformClient<Queued> {
   drop(from?: Queued): Queued[] {
     const wasHalted = this.#halted;
     this.halt();
-    const failed = from ? [] : this.retries.held;
+    // A later change that stayed could make the next document seem to join, and so hide the gap.
+    const failed = this.retries.held.filter(({ arrival }) => !from || arrival.at >= from.arrival.at);
     for (const queued of failed) this.retries.take(itemOf(queued));
     const dropped = failed.concat(this.#queue.splice(from ? this.#queue.indexOf(from) : 0));
     for (const queued of dropped) this.#release(queued);

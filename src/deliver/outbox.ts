@@ -240,7 +240,7 @@ export class Outbox {
       this.#polls.add(poll);
       void tries?.then(() => {
         poll.sequence = this.#sequence;
-        this.#drop(this.#queue?.dropExcess());
+        this.#dropExcess();
         this.owner.flush();
       });
     });
@@ -292,7 +292,7 @@ export class Outbox {
     else this.#enter(ofState(outcomes));
     this.#polls ??= new WaitingPolls();
     for (const [{ sequence }, { result }] of outcomes) if (result === 'written') this.#polls.written(sequence);
-    this.#drop(this.#queue?.dropExcess());
+    this.#dropExcess();
     this.owner.deliveryChanged(undefined);
   }
 
@@ -432,6 +432,11 @@ export class Outbox {
   #drop(dropped: readonly Queued[] = []): void {
     const first = new Map<number, Change>(dropped.toReversed().map(({ change }) => [change.origin.item, change]));
     if (first.size > 0) this.#enter([...first.values()].map((change) => ({ change, result: 'dropped' })));
+  }
+
+  /** Failed items may leave memory once the store has their notes, by which their loss is reported. */
+  #dropExcess(): void {
+    if (this.#storedSequence >= this.#requestedSequence) this.#drop(this.#queue?.dropExcess());
   }
 
   /** Lets a commit that could begin wait a moment for the transforms under way. */

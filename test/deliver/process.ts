@@ -28,7 +28,7 @@ export function createProcess(config, { limit, documentOf, emit, dropped, expect
   const reporter = new Reporter({ emit, listenerCount: () => 0 }, createLog(quiet), 0);
   reporter.dropped = ({ key }) => dropped(key);
   const monitor = { watch: (_step, _what, call) => call, failed() {}, worked() {} };
-  const destination = new Destination(settings);
+  const destination = new Destination(settings, undefined, () => undefined);
   const committer = new Committer({ destination, monitor, budget, listener: reporter, signal: abandoned.signal });
   const runner = new TransformRunner({ settings, budget, scheduler, fetcher, feeds: () => feeds.length });
   const [maker, held] = [new RecordMaker(settings, () => undefined), { bytes: 0, limit: limit / 4 }];
