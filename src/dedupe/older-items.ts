@@ -33,6 +33,8 @@ export class OlderItems {
   readonly #itemOfId = new Map<number, ItemDigests | null>();
   /** The later versions of items that stood on two pages, by the copy key of the first. */
   readonly #corrections = new Map<string, Item>();
+  /** The ids of the feed's own document whose items were sent. Their edits count only where that document has them. */
+  readonly #sentIds = new Set<number>();
   readonly #unsent = new Set<Entry>();
   #byId = new Map<number, Entry[]>();
   #byVersion = new Map<string, Entry[]>();
@@ -60,6 +62,7 @@ export class OlderItems {
       older.#isUnseen(digests);
       if (shared) older.#itemOfId.set(digests.id, null);
       if (entry) inDocument.add(nameOf(entry));
+      if (entry && !entry.neverSent) older.#sentIds.add(digests.id);
     });
     const all = memory.entries;
     const entries: Entry[] = [];
@@ -113,6 +116,7 @@ export class OlderItems {
     const { digests } = item;
     const seen = this.#itemOfId.get(digests.id);
     if (!seen || digests.anonymous || !areOneItem(seen, digests)) return false;
+    if (this.#sentIds.has(digests.id)) return true;
     const isEdited = seen.version !== digests.version || seen.places !== digests.places;
     // The older page was fetched later, so its version wins unless its date shows a stale copy.
     if (isEdited && digests.updated >= seen.updated) this.#corrections.set(copyKeyOf(seen), item);

@@ -6,7 +6,7 @@ import type { Head, ReadOptions } from './types.js';
  * Raise this whenever the same bytes may give another item or other digests, so that no stored hash is trusted.
  * test/core/stored-hashes.test.ts pins what each version reads.
  */
-export const READER_VERSION = 1;
+export const READER_VERSION = 2;
 
 /** See `ReadMemo.context`. */
 export function contextOf({ author, language, dateLanguage }: Head, options: ReadOptions): number {

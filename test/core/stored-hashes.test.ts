@@ -131,7 +131,7 @@ function samples() {
 }
 
 /** Add a row for each new `READER_VERSION`, and change none that was released. */
-const READ_BY_VERSION = { 1: '408678f130be2b7b' };
+const READ_BY_VERSION = { 1: '408678f130be2b7b', 2: 'ae8545dee58243e4' };
 
 test('a reader that reads differently has another version', async () => {
   const outputs = [];
