@@ -268,7 +268,7 @@ export interface RssSourceOptions<Extra = unknown> extends FeedOptions<Extra> {
   /** The Kafka health check, and when to give up. */
   health?: HealthOptions;
   /**
-   * How long `stop()` keeps trying to commit what was found.
+   * How long `stop()` keeps trying to commit what was found, or to hand it over to the feed's next owner.
    * @defaultValue 10,000
    */
   stopTimeoutMs?: number;

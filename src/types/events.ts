@@ -111,7 +111,10 @@ export interface RssSourceEvents<Extra = unknown> {
   document: (document: FetchedDocument) => void;
   /** `status().health` changed. */
   health: (health: Health) => void;
-  /** The source has closed for good: after `stop()`, or with the error that it is about to emit. */
+  /**
+   * The source has closed for good. If it stopped by itself, this has the error that it is about to emit. After `stop()`
+   * it has one of code `sink`, with their number, if records could be neither written nor handed over.
+   */
   stopped: (error?: RssSourceError) => void;
   /** The source has stopped by itself. With no listener the error is thrown. */
   error: (error: RssSourceError) => void;
