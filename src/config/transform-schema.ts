@@ -59,7 +59,14 @@ const withArgument = z
     keep: rules,
     drop: rules,
     route: oneOrMore(conditions.extend({ topic: topicSchema })),
-    fullArticle: z.strictObject({ selector: word, maxArticleBytes: z.int().min(1), robots: z.boolean() }).partial(),
+    fullArticle: z
+      .strictObject({
+        selector: word,
+        maxArticleBytes: z.int().min(1),
+        robots: z.boolean(),
+        retryForMs: z.number().min(0),
+      })
+      .partial(),
   })
   .partial()
   .refine((spec) => Object.keys(spec).length === 1 && Object.values(spec)[0] !== undefined, {

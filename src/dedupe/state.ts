@@ -21,16 +21,22 @@ export interface FailedItem {
   item: number;
   version: number;
   since: number;
+  /** The kind of its change, if a transform has only postponed it. */
+  postponed?: 'new' | 'updated';
 }
 
 const FAILED_BYTES = 18;
+/** The index of `postponed` in this list is stored in the two bits above the time. */
+const POSTPONED = [undefined, 'new', 'updated'] as const;
+const TIME_RANGE = 2 ** 46;
 
 /** Base64, with six bytes for each field. */
 export function encodeFailed(items: readonly FailedItem[]): string {
   const bytes = Buffer.alloc(items.length * FAILED_BYTES);
   let at = 0;
-  for (const { item, version, since } of items) {
-    for (const field of [item, version, since]) at = bytes.writeUIntBE(field, at, 6);
+  for (const { item, version, since, postponed } of items) {
+    const time = since + POSTPONED.indexOf(postponed) * TIME_RANGE;
+    for (const field of [item, version, time]) at = bytes.writeUIntBE(field, at, 6);
   }
   return bytes.toString('base64');
 }
@@ -39,7 +45,8 @@ export function decodeFailed(stored: string): FailedItem[] {
   const bytes = Buffer.from(stored, 'base64');
   return Array.from({ length: bytes.length / FAILED_BYTES }, (_, index) => {
     const field = (offset: number) => bytes.readUIntBE(index * FAILED_BYTES + offset, 6);
-    return { item: field(0), version: field(6), since: field(12) };
+    const postponed = POSTPONED[Math.floor(field(12) / TIME_RANGE)];
+    return { item: field(0), version: field(6), since: field(12) % TIME_RANGE, ...(postponed && { postponed }) };
   });
 }
 

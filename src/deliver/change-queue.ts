@@ -49,6 +49,8 @@ export interface QueueParts {
 /** The outbox, as its queue sees it. */
 export interface QueueOwner {
   feed(): Feed;
+  /** Whether a 410 has ended the feed's polls, and so its retries. */
+  isGone(): boolean;
   /** Has the state stored although no record may be ready, and gives the sequence number of that commit. */
   requestCommit(): number;
   /** A transform has ended. */
@@ -161,6 +163,13 @@ export class ChangeQueue implements TransformClient<Queued> {
     return idle.length > 0 ? Promise.all(idle.map((queued) => this.#running().retry(queued))) : undefined;
   }
 
+  /** Gives the postponed items that do not outlast a stop their last run, and resolves when those have ended. */
+  endWaits(): Promise<unknown> | undefined {
+    const ending = this.#halted ? [] : this.retries.stop();
+    for (const queued of ending) this.#transforms?.abort(queued);
+    return ending.length > 0 ? Promise.all(ending.map((queued) => this.#running().retry(queued))) : undefined;
+  }
+
   /** Aborts the transforms. Records behind an unfinished one are made again, since their memory could not be freed. */
   halt(): void {
     this.#halted = true;
@@ -265,9 +274,11 @@ export class ChangeQueue implements TransformClient<Queued> {
     return !isBlocked && this.#recordBytes < this.#parts.runner.budget.limit * FEED_SHARE;
   }
 
-  inputOf({ change, arrival: { promoted, served } }: Queued) {
-    const feed = this.#owner.feed();
-    return { feed, served, record: () => this.#parts.maker.recordOf(change, feed, promoted) };
+  inputOf(queued: Queued) {
+    const [{ change, arrival }, feed] = [queued, this.#owner.feed()];
+    const record = () => this.#parts.maker.recordOf(change, feed, arrival.promoted);
+    const mayWait = (forMs: number) => !this.#owner.isGone() && this.retries.mayWait(queued, forMs, Date.now());
+    return { feed, served: arrival.served, record, mayWait, givenUpFor: this.retries.givenUpFor(change) };
   }
 
   done(queued: Queued, transformed: Transformed): void {
@@ -276,7 +287,8 @@ export class ChangeQueue implements TransformClient<Queued> {
     const message =
       result.type === 'failed' && !queued.next && this.retries.failed(queued.change, result.cause, Date.now());
     if (message) result = { type: 'skipped', reason: 'transform', message };
-    if (result.type === 'failed') {
+    if (result.type === 'postponed' && !queued.next) this.retries.postponed(queued.change, result.reason, Date.now());
+    if (result.type === 'failed' || result.type === 'postponed') {
       transformed.release();
       if (!isRetry) this.#setAside(queued);
     } else {

@@ -84,8 +84,10 @@ export class Committer {
     this.#retrying &&= persist ? 'stopping' : undefined;
     this.retryNow();
     const shortest = Math.min(transformsMs, TRANSFORMS_AT_STOP_MS);
+    const hadWaits = new Set(this.outboxes.filter((outbox) => outbox.endWaits()));
+    const needsLonger = (outbox: Outbox) => outbox.holdsItemsThatLeft || hadWaits.has(outbox);
     const end = (all: boolean) => {
-      for (const outbox of this.outboxes) if (all || !outbox.holdsItemsThatLeft) outbox.endTransforms();
+      for (const outbox of this.outboxes) if (all || !needsLonger(outbox)) outbox.endTransforms();
       if (!all) this.#stopTimer = setTimeout(end, transformsMs - shortest, true);
     };
     this.#stopTimer = setTimeout(end, shortest, false);

@@ -122,8 +122,8 @@ export class Outbox {
     return this.#queue?.queued.length ?? 0;
   }
 
-  /** The items on which a transform has failed. */
-  get failed(): Pick<ReadonlySet<number>, 'has' | 'size'> | undefined {
+  /** The items on which a transform has failed, or which it has postponed. */
+  get failed(): (Pick<ReadonlySet<number>, 'has' | 'size'> & { failures: number }) | undefined {
     return this.#queue?.retries;
   }
 
@@ -379,6 +379,11 @@ export class Outbox {
     this.#queue?.resume();
   }
 
+  /** The source stops, so postponed items are written as they are. Tells whether there are any. */
+  endWaits(): boolean {
+    return this.#queue?.endWaits()?.then(() => this.owner.flush()) !== undefined;
+  }
+
   /** Aborts the transforms for good. One more commit stores their items as unsent, so that the next start looks for them. */
   endTransforms(): void {
     if (this.#status !== 'running') return;
@@ -412,7 +417,8 @@ export class Outbox {
   #newQueue(failing?: FeedState['failing']): ChangeQueue {
     const requestCommit = () => (this.#requestedSequence = ++this.#sequence);
     const transformed = () => (this.isDue ? this.owner.flush() : this.#startLinger());
-    const owner = { feed: () => this.#feed, requestCommit, transformed };
+    const isGone = () => this.#state.goneAt !== undefined;
+    const owner = { feed: () => this.#feed, isGone, requestCommit, transformed };
     return new ChangeQueue(this.#parts, owner, this.#status !== 'running', failing);
   }
 

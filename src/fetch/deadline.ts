@@ -69,6 +69,14 @@ export class Deadline {
     });
   }
 
+  /** Gives back time that the running clock has counted, but that the work did not have. */
+  extend(ms: number): void {
+    if (this.#suspensions > 0) return;
+    clearTimeout(this.#timer);
+    this.#leftMs = this.leftMs + ms;
+    this.#startClock();
+  }
+
   get leftMs(): number {
     return this.#leftMs - (this.#suspensions > 0 ? 0 : performance.now() - this.#runningSince);
   }

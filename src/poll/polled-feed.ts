@@ -282,7 +282,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
       nextPollAt: this.#phase === 'idle' ? null : isoTime(this.dueAt),
       items: items ?? null,
       sent: outbox?.counts.sent ?? 0,
-      retrying: outbox?.failed?.size ?? 0,
+      retrying: outbox?.failed?.failures ?? 0,
       buffered: outbox?.length ?? 0,
       ...summary,
     };

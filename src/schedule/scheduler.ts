@@ -1,6 +1,7 @@
 import type { MemoryBudget } from '../runtime/memory-budget.js';
 import { type Due, DueQueue } from './due-queue.js';
 import { type HostLimits, Hosts } from './hosts.js';
+import { PageTurns } from './page-turns.js';
 import { RetryAfter } from './retry-after.js';
 import type { Slot } from './slot.js';
 
@@ -17,6 +18,7 @@ export interface Scheduled extends Due {
 export class Scheduler {
   readonly retryAfter = new RetryAfter();
   readonly hosts: Hosts<Scheduled>;
+  readonly pages: PageTurns;
   #due: DueQueue<Scheduled> | undefined;
   #entered = 0;
   #closed = false;
@@ -28,6 +30,7 @@ export class Scheduler {
       () => budget.full,
       (feed, slot) => feed.admitted(slot),
     );
+    this.pages = new PageTurns(limits.concurrencyPerHost, this.retryAfter);
     budget.onChange(() => this.hosts.admit());
   }
 

@@ -23,6 +23,7 @@ import { messageOf, RssSourceError, StateBlockedError } from '../runtime/errors.
 import type { Log } from '../runtime/log.js';
 import { MemoryBudget } from '../runtime/memory-budget.js';
 import { Scheduler } from '../schedule/scheduler.js';
+import { ArticleOutcomes } from '../transform/article-outcomes.js';
 import { HELD_SHARE } from '../transform/retries.js';
 import { TransformRunner } from '../transform/runner.js';
 import type { PollResult } from '../types/events.js';
@@ -86,7 +87,15 @@ export class Lifecycle {
     const maker = new RecordMaker(settings, () => (settings.sink ? undefined : destination.link?.sink));
     const scheduler = new Scheduler(settings, budget);
     const fetcher = createFetcher({ log });
-    const runner = new TransformRunner({ settings, budget, scheduler, fetcher, feeds: () => this.feeds.size });
+    const articles = new ArticleOutcomes(events, log);
+    const runner = new TransformRunner({
+      settings,
+      budget,
+      scheduler,
+      fetcher,
+      articles,
+      feeds: () => this.feeds.size,
+    });
     const held = { bytes: 0, limit: budget.limit * HELD_SHARE };
     const committer = new Committer({ destination, budget, monitor: health, listener: reporter, signal });
     const expectsHandOver = (key: string) => this.#mailbox?.expects(key) === true;

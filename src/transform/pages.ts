@@ -12,11 +12,16 @@ import type { Fetcher, FetchReply, Served } from '../fetch/types.js';
 import { RssSourceError } from '../runtime/errors.js';
 import type { Reservation } from '../runtime/memory-budget.js';
 import type { Scheduler } from '../schedule/scheduler.js';
+import type { Slot } from '../schedule/slot.js';
+import type { ArticleContext } from '../types/transform.js';
+import { watchFreezes } from './freezes.js';
 
 export interface PagesParts {
   scheduler: Scheduler;
   fetcher: Fetcher;
 }
+
+type PageOptions = Parameters<ArticleContext['fetch']>[1];
 
 /** They would be wrong for the unpacked and masked body, or are the server's secret. */
 const HIDDEN_HEADERS = /^(?:content-(?:encoding|length)|transfer-encoding|set-cookie)$/;
@@ -48,6 +53,10 @@ export class Pages {
   /** The transforms' own. It stands still while a page waits for its host or for memory. */
   readonly #deadline: Deadline;
   readonly #sent: Secrets[] = [];
+  /** The time limits of the pages that are on their way. */
+  readonly #limits = new Set<Deadline>();
+  /** How often the process was frozen since the first page was asked for. */
+  #freezes: number | undefined;
 
   constructor(parts: PagesParts, feed: Feed, served: Served | undefined, room: Reservation, deadline: Deadline) {
     this.#parts = parts;
@@ -61,8 +70,8 @@ export class Pages {
   readonly redact: Redact = (text) => this.#sent.reduce((rest, { redact }) => redact(rest), this.#feed.redact(text));
 
   /** `served` is what led to the page. */
-  fetch(url: string, served = this.#served): Promise<Response> {
-    const response = this.#fetch(String(url), served).catch((error: unknown) => {
+  fetch(url: string, options?: PageOptions, served = this.#served): Promise<Response> {
+    const response = this.#fetch(String(url), options?.spaced === true, served).catch((error: unknown) => {
       throw this.#deadline.over ? this.#error('stopped', 'its transform has ended') : error;
     });
     // A page that is abandoned with its transform must not end the process as an unhandled rejection.
@@ -70,8 +79,8 @@ export class Pages {
     return response;
   }
 
-  async #fetch(link: string, served: Served | undefined): Promise<Response> {
-    const { scheduler, fetcher } = this.#parts;
+  async #fetch(link: string, spaced: boolean, served: Served | undefined): Promise<Response> {
+    const { scheduler } = this.#parts;
     const feed = this.#feed;
     const deadline = this.#deadline;
     const given = URL.canParse(link) ? new URL(link) : undefined;
@@ -80,44 +89,74 @@ export class Pages {
     }
     const { href, host } = unmasked(given, feed);
     deadline.check();
+    this.#watchFreezes();
     const admitted = scheduler.hosts.page(host, host === feed.host && scheduler.running);
     await deadline.suspendFor(admitted.then(() => {}));
     const slot = await admitted;
+    try {
+      if (spaced) await deadline.suspendFor(scheduler.pages.turn(host, deadline.signal));
+      this.#checkPause(host);
+      const freezes = this.#freezes;
+      const reply = await this.#request(href, served, slot).catch((error: unknown) => {
+        // `http.timeoutMs` and the server's own limits go on while the process is frozen.
+        const mayBeOurs = error instanceof RssSourceError && (error.code === 'timeout' || error.code === 'network');
+        if (!mayBeOurs || this.#freezes === freezes) throw error;
+        return this.#request(href, served, slot);
+      });
+      this.#notePause(host, reply);
+      return this.#responseOf(reply);
+    } finally {
+      slot.release();
+    }
+  }
+
+  /** From now until the transforms end, the time in which the process is frozen counts toward no limit. */
+  #watchFreezes(): void {
+    if (this.#freezes !== undefined) return;
+    this.#freezes = 0;
+    const destroy = watchFreezes((ms) => {
+      this.#freezes = (this.#freezes ?? 0) + 1;
+      for (const limit of [this.#deadline, ...this.#limits]) limit.extend(ms);
+    });
+    this.#deadline.own({ destroy });
+  }
+
+  async #request(url: string, served: Served | undefined, slot: Slot): Promise<FetchReply> {
+    const [feed, deadline] = [this.#feed, this.#deadline];
     const ms = Math.ceil(deadline.leftMs * PAGE_SHARE);
     const late = new AbortController();
     const limit = new Deadline(ms, () => late.abort(this.#error('timeout', `no whole page came within ${ms} ms`)));
+    this.#limits.add(limit);
     try {
-      this.#checkPause(host);
       const grow = (bytes: number) => {
         const wait = deadline.over ? undefined : this.#room.grow(bytes);
         return wait && limit.suspendFor(deadline.suspendFor(slot.suspend(wait)));
       };
       // Where it is not known how the feed was served, it counts as public.
       const from = served ?? { servedUrl: feed.url, viaPublicAddress: true };
-      const page = { url: href, from, anyStatus: true };
+      const page = { url, from, anyStatus: true };
       const signal = AbortSignal.any([deadline.signal, late.signal]);
-      const reply = await fetcher.fetch({ feed, page, reservation: { grow }, signal });
-      this.#notePause(host, reply);
-      return this.#responseOf(reply);
+      return await this.#parts.fetcher.fetch({ feed, page, reservation: { grow }, signal });
     } finally {
       limit.end();
-      slot.release();
+      this.#limits.delete(limit);
     }
   }
 
   #checkPause(host: string): void {
     const now = Date.now();
-    const until = this.#parts.scheduler.retryAfter.get(host, now);
+    const until = this.#parts.scheduler.pages.pausedUntil(host, now);
     if (!until) return;
     const problem = `${host} has asked for a pause, which lasts another ${Math.ceil((until - now) / 1000)} s`;
     throw this.#error('http', problem, until - now);
   }
 
   #notePause(host: string, { status, headers = {}, servedUrl }: FetchReply): void {
-    const { retryAfter } = this.#parts.scheduler;
+    const { pages } = this.#parts.scheduler;
     const now = Date.now();
     const ms = MAY_ASK_FOR_A_PAUSE.has(status) ? retryAfterMs(headers, now) : undefined;
-    if (ms || status === 429) retryAfter.pauseHost(host, new URL(servedUrl).host, ms, now);
+    if (ms || status === 429) pages.pause(host, new URL(servedUrl).host, ms, now);
+    else if (status < 400) pages.answered(host);
   }
 
   #responseOf(reply: FetchReply): Response {
@@ -140,7 +179,7 @@ export class Pages {
     }
     const url = secrets.mask(withoutCredentials(servedUrl, feed.settings.params));
     const served = { servedUrl, viaPublicAddress: reply.viaPublicAddress };
-    const follow = (next: string) => this.fetch(next, served);
+    const follow = (next: string, options?: PageOptions) => this.fetch(next, options, served);
     return Object.defineProperties(response, { url: { value: url }, follow: { value: follow } });
   }
 

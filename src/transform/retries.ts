@@ -26,12 +26,18 @@ export const LOST_MESSAGE = `${LEFT}. Only its rss.item is known, which stands a
 /**
  * One feed's items on which a transform has failed. Each has a note in the stored state, so that its loss is reported
  * even after a restart. It is also held in memory if there is room; if not, the next poll finds it again.
+ *
+ * An item that a transform has postponed waits in the same way, but is no error. When it can wait no longer, the
+ * transform is told so and gives a record.
  */
 export class TransformRetries<Job extends { change: Change; bytes: number }> {
   readonly #notes: Map<number, FailedItem>;
   readonly #held = new Map<number, Job>();
   /** The held items that the last poll did not find in the feed. */
   readonly #left = new Set<number>();
+  /** Why each postponed item waits, if it has been tried in this process. */
+  readonly #reasons = new Map<number, string>();
+  #isStopping = false;
   readonly #all: HeldBytes;
   #last: { change: Change; cause: Error; error?: RssSourceError } | undefined;
 
@@ -42,6 +48,13 @@ export class TransformRetries<Job extends { change: Change; bytes: number }> {
 
   get size(): number {
     return this.#notes.size;
+  }
+
+  /** The number of items that have failed, without the postponed ones. */
+  get failures(): number {
+    let count = 0;
+    for (const { postponed } of this.#notes.values()) if (!postponed) count++;
+    return count;
   }
 
   get held(): Job[] {
@@ -60,10 +73,12 @@ export class TransformRetries<Job extends { change: Change; bytes: number }> {
 
   /** The last failure, while any item waits. It stays the same object until the next. */
   errorOf({ publicUrl: url }: Feed): RssSourceError | undefined {
-    const last = this.size > 0 ? this.#last : undefined;
+    const failures = this.#last ? this.failures : 0;
+    if (failures === 0) this.#last = undefined;
+    const last = this.#last;
     if (!last || last.error) return last?.error;
     const { value, maskedValue = value } = last.change;
-    const items = `'${cutText(maskedValue.id, 200)}'${this.size > 1 ? ` and ${this.size - 1} more` : ''}`;
+    const items = `'${cutText(maskedValue.id, 200)}'${failures > 1 ? ` and ${failures - 1} more` : ''}`;
     const message = `A transform failed on the item ${items} of ${url}, and will be tried again at the next poll: ${last.cause.message}`;
     last.error = new RssSourceError('transform', message, { url, cause: last.cause });
     return last.error;
@@ -74,10 +89,49 @@ export class TransformRetries<Job extends { change: Change; bytes: number }> {
     const { item, digests } = change.origin;
     const since = this.failedSince(change) ?? now;
     if (this.#left.has(item)) return `${LEFT}: ${cause.message}`;
-    if (now - since >= DAY) return `A transform has failed on it for a day: ${cause.message}`;
+    const wasPostponed = this.#notes.get(item)?.postponed;
+    if (now - since >= DAY && !wasPostponed) return `A transform has failed on it for a day: ${cause.message}`;
+    this.#reasons.delete(item);
     this.#notes.set(item, { item, version: digests.version, since });
     this.#last = { change, cause };
     return undefined;
+  }
+
+  /** Whether the item may be postponed, if a new one may wait for `forMs` in all. An edit may for a day. */
+  mayWait({ change, bytes }: Job, forMs: number, now: number): boolean {
+    const { item } = change.origin;
+    const hasRoom = this.#all.bytes + (this.#held.has(item) ? 0 : bytes) <= this.#all.limit;
+    const isKept = hasRoom && !this.#left.has(item) && !this.#endsAtStop(change);
+    return isKept && now - (this.#waitingSince(change) ?? now) < (change.kind === 'new' ? forMs : DAY);
+  }
+
+  postponed(change: Change, reason: string, now: number): void {
+    const { item, digests } = change.origin;
+    const since = this.#waitingSince(change) ?? now;
+    this.#notes.set(item, { item, version: digests.version, since, postponed: change.kind });
+    this.#reasons.set(item, reason);
+  }
+
+  /** The source stops. Gives the postponed items that are to be written now. */
+  stop(): Job[] {
+    this.#isStopping = true;
+    return this.held.filter(({ change }) => this.givenUpFor(change) !== undefined);
+  }
+
+  /** Why the item was postponed, if it is to be written without another attempt at that. */
+  givenUpFor(change: Change): string | undefined {
+    return this.#endsAtStop(change) ? this.#reasons.get(change.origin.item) : undefined;
+  }
+
+  /** An edit that the next start will find again goes on waiting, since its record would replace a better one. */
+  #endsAtStop({ kind, origin }: Change): boolean {
+    return this.#isStopping && (kind === 'new' || this.#left.has(origin.item));
+  }
+
+  /** Further edits do not prolong the wait of a postponed item. */
+  #waitingSince(change: Change): number | undefined {
+    const note = this.#notes.get(change.origin.item);
+    return note?.postponed ? note.since : this.failedSince(change);
   }
 
   hold(job: Job): void {
@@ -90,16 +144,18 @@ export class TransformRetries<Job extends { change: Change; bytes: number }> {
     const job = this.#held.get(item);
     this.#held.delete(item);
     this.#left.delete(item);
+    this.#reasons.delete(item);
     this.#all.bytes -= job?.bytes ?? 0;
     return job;
   }
 
-  /** Takes the held items that there is no room for, the last to fail first. */
+  /** Takes the held items that there is no room for, the last to fail first. `mayWait` limits the postponed ones. */
   takeExcess(isRunning: (job: Job) => boolean): Job[] {
     const excess: Job[] = [];
     for (const job of this.#all.bytes > this.#all.limit ? this.held.reverse() : []) {
       if (this.#all.bytes <= this.#all.limit) break;
-      if (!isRunning(job)) excess.push(this.take(job.change.origin.item) as Job);
+      const { item } = job.change.origin;
+      if (!isRunning(job) && !this.#notes.get(item)?.postponed) excess.push(this.take(item) as Job);
     }
     return excess;
   }
@@ -134,7 +190,8 @@ export class TransformRetries<Job extends { change: Change; bytes: number }> {
         if (isGone || (present?.has(item) === false && !job.change.origin.older)) this.#left.add(item);
       } else if (!isQueued(item) && (isGone || (present ? !state.hasUnsent : now - since >= DAY))) {
         // An item that is in the feed with no change has gone back to the version that was sent.
-        if (present?.has(item)) this.#notes.delete(item);
+        // A postponed edit is gone only if its item left while no process ran, and then it counts as never seen.
+        if (present?.has(item) || note.postponed === 'updated') this.#notes.delete(item);
         else lost.push(note);
       }
     }

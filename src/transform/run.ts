@@ -12,7 +12,8 @@ import { messageOf, RssSourceError } from '../runtime/errors.js';
 import { bytesOf, type Reservation } from '../runtime/memory-budget.js';
 import type { SkipReason } from '../types/events.js';
 import type { FeedRecord } from '../types/item.js';
-import type { TransformContext } from '../types/transform.js';
+import type { ArticleContext } from '../types/transform.js';
+import type { ArticleOutcomes } from './article-outcomes.js';
 import { Pages, type PagesParts } from './pages.js';
 
 export interface TransformInput {
@@ -20,6 +21,10 @@ export interface TransformInput {
   /** The transforms get a copy of it. Throws if the item can have no record. */
   record(): FeedRecord;
   served: Served | undefined;
+  /** Whether the item may be postponed now, if a new one may wait for so long in all. */
+  mayWait(forMs: number): boolean;
+  /** See `ArticleContext`. */
+  givenUpFor: string | undefined;
   /** The caller aborts it if the record is no longer wanted, and the run when its time is up. */
   controller: AbortController;
 }
@@ -28,7 +33,19 @@ export type TransformResult =
   | { type: 'record'; record: FeedRecord; original: FeedRecord; bytes: number }
   | { type: 'filtered' }
   | { type: 'skipped'; reason: SkipReason; message: string }
-  | { type: 'failed'; cause: Error };
+  | { type: 'failed'; cause: Error }
+  | { type: 'postponed'; reason: string };
+
+export interface RunParts extends PagesParts {
+  settings: Settings;
+  articles?: ArticleOutcomes;
+}
+
+/** What `fullArticle` has said in one run. */
+interface Said {
+  postponedFor?: string;
+  article?: { link: string; outcome: string };
+}
 
 const kindOf = (value: unknown) =>
   value === undefined || value === null
@@ -74,13 +91,19 @@ function sizeOf(record: FeedRecord, { sink, format }: Settings): number {
   }
 }
 
-async function apply(input: TransformInput, context: TransformContext, settings: Settings): Promise<TransformResult> {
+async function apply(
+  input: TransformInput,
+  context: ArticleContext,
+  said: Said,
+  settings: Settings,
+): Promise<TransformResult> {
   const { transforms } = input.feed.settings;
   const original = input.record();
   let record = structuredClone(original);
   for (const [index, transform] of transforms.entries()) {
     context.signal.throwIfAborted();
     const result = await transform(record, context);
+    if (said.postponedFor) return { type: 'postponed', reason: said.postponedFor };
     if (result === null) return { type: 'filtered' };
     const problem = shapeProblem(result);
     if (problem) throw new TypeError(`${transforms.length > 1 ? `number ${index + 1}` : 'it'} returned ${problem}`);
@@ -97,7 +120,7 @@ async function apply(input: TransformInput, context: TransformContext, settings:
 export async function runTransforms(
   input: TransformInput,
   reservation: Reservation,
-  parts: PagesParts & { settings: Settings },
+  parts: RunParts,
 ): Promise<TransformResult> {
   const { feed, served, controller } = input;
   const { signal } = controller;
@@ -107,8 +130,20 @@ export async function runTransforms(
   );
   const pages = new Pages(parts, feed, served, reservation, deadline);
   try {
-    const context = { signal, fetch: (url: string) => pages.fetch(url) };
-    const result = await unlessAborted(apply(input, context, parts.settings), signal);
+    const said: Said = {};
+    const context: ArticleContext = {
+      signal,
+      fetch: (url, options) => pages.fetch(url, options),
+      givenUpFor: input.givenUpFor,
+      postpone(reason, forMs) {
+        if (input.mayWait(forMs)) said.postponedFor = reason;
+      },
+      report(link, outcome) {
+        said.article = { link, outcome };
+      },
+    };
+    const result = await unlessAborted(apply(input, context, said, parts.settings), signal);
+    if (said.article && result.type !== 'postponed') parts.articles?.add(feed, said.article.link, said.article.outcome);
     if (result.type === 'record' && pages.masked) result.record.headers['rss.masked'] = 'true';
     return result;
   } catch (error) {

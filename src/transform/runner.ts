@@ -1,12 +1,9 @@
 import pLimit, { type LimitFunction } from 'p-limit';
-import type { Settings } from '../config/resolve.js';
 import { type MemoryBudget, type OwnedReservation, SMALL_SHARE } from '../runtime/memory-budget.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
-import type { PagesParts } from './pages.js';
-import { runTransforms, type TransformInput, type TransformResult } from './run.js';
+import { type RunParts, runTransforms, type TransformInput, type TransformResult } from './run.js';
 
-export interface RunnerParts extends PagesParts {
-  settings: Settings;
+export interface RunnerParts extends RunParts {
   budget: MemoryBudget;
   /** How many feeds the source has. */
   feeds(): number;

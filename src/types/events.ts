@@ -41,6 +41,14 @@ export interface Skipped {
   item: FeedItem;
 }
 
+/** What `fullArticle` made of one version of an item. */
+export interface ArticleOutcome {
+  /** The feed. */
+  url: string;
+  /** `ok`, or the value of the header `rss.article.error`. */
+  outcome: string;
+}
+
 /** A version of an item for which a transform returned `null`. */
 export interface Filtered {
   url: string;
@@ -85,6 +93,8 @@ export interface RssSourceEvents<Extra = unknown> {
    * event but not the record, and so does losing the feed while its commit's outcome is unknown.
    */
   item: (record: FeedRecord<Extra>, original?: FeedRecord) => void;
+  /** `fullArticle` has found an item's article or given up on it. This comes before the commit. */
+  article: (outcome: ArticleOutcome) => void;
   /** A poll of a feed ended. */
   poll: (result: PollResult, stats: PollStats) => void;
   /** A poll failed, and the feed is tried again after a back-off; or, with code `transform`, an item at the next poll. */

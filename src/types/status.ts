@@ -36,7 +36,7 @@ export interface FeedStatus {
   skipped: number;
   /** Of `items`, those that a transform filtered out. */
   filtered: number;
-  /** Items on which a transform failed. They are tried again at each poll. */
+  /** Items on which a transform failed. They are tried again at each poll. Those that wait for an article do not count. */
   retrying: number;
   /** Of `items`, those with an edit that waits: they change too often, or have gone back to an earlier version. */
   heldBack: number;

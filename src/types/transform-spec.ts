@@ -78,6 +78,12 @@ export interface FullArticleOptions {
    * @defaultValue `false`
    */
   robots?: boolean;
+  /**
+   * How long a new item waits for a page that fails for a temporary reason. The page is tried at each poll of the feed.
+   * An edit waits for a day.
+   * @defaultValue 15 minutes
+   */
+  retryForMs?: number;
 }
 
 /** A ready-made transform as plain data: its name, or its name with its argument. */

@@ -10,7 +10,8 @@ export interface TransformContext {
   /**
    * Gets a URL through the feed's proxy, host limits, size limit and private-network rule. Like the global `fetch`, it
    * resolves for any HTTP status; it rejects with an `RssSourceError` if no reply can be had, or while the host's
-   * `Retry-After` lasts. Once it has its turn, a page may take two thirds of what is left of `transformTimeoutMs`.
+   * `Retry-After` lasts. A page's `Retry-After` pauses the host's pages, not its feeds. Once it has its turn, a page may
+   * take two thirds of what is left of `transformTimeoutMs`.
    *
    * Credentials and `http.headers` go only to the feed's origin, where a masked parameter such as `?token=***` gets its
    * value back. Secrets that the page echoes are masked unless `echoedSecrets` is `'keep'`, and `response.url` has
@@ -20,12 +21,30 @@ export interface TransformContext {
 }
 
 /**
+ * What the source's own context has besides, for `fullArticle`.
+ * @internal
+ */
+export interface ArticleContext extends TransformContext {
+  /** A `spaced` page waits until a moment has passed since its host's last one. */
+  fetch(url: string, options?: { spaced?: boolean }): Promise<Response>;
+  /**
+   * Has the transform's result set aside and the item tried again at the next poll. Does nothing if the item cannot be
+   * kept, or has waited long enough: a new one for `forMs`, and an edit for a day.
+   */
+  postpone?(reason: string, forMs: number): void;
+  /** The reason for which the item was postponed, if it is now to be written without another request. */
+  givenUpFor?: string;
+  /** Says what became of the item's article. */
+  report?(link: string, outcome: string): void;
+}
+
+/**
  * What the source's own `context.fetch` resolves to.
  * @internal
  */
 export interface PageResponse extends Response {
   /** Fetches a URL as if this page had redirected to it, so that a public page cannot lead to a private address. */
-  follow?: TransformContext['fetch'];
+  follow?: ArticleContext['fetch'];
 }
 
 /** A record among transforms. The fields of `Extra` are optional, since a later transform may be the one to add them. */

@@ -106,7 +106,7 @@ test('a page that cannot be had or read leaves the teaser, with the reason', asy
     item('none', teaser) +
     item('audio', `${teaser}<enclosure url="/a.mp3" type="audio/mpeg"/>`) +
     linked('/wall', whole);
-  const { site, source, sink, byId } = await sourceOf(pages, fullArticle(), { more });
+  const { site, source, sink, byId } = await sourceOf(pages, fullArticle({ retryForMs: 0 }), { more });
   site.routes['/wall'] = site.routes['/'] = page(article());
   await source.pollOnce();
   expect(byId(({ headers }) => headers['rss.article.error'])).toEqual({
@@ -307,7 +307,11 @@ test('robots: true obeys robots.txt, and asks for it once', async () => {
     ...{ '/forward': page(refresh('0; url=/closed/a')), '/moved': { status: 302, headers: { location: '/closed/b' } } },
   };
   const more = Object.entries(sites).map(([name, site]) => item(name, `<link>${site.url('/a')}</link>`));
-  const { site, source, byId } = await sourceOf(pages, { fullArticle: { robots: true } }, { more: more.join('') });
+  const { site, source, byId } = await sourceOf(
+    pages,
+    { fullArticle: { robots: true, retryForMs: 0 } },
+    { more: more.join('') },
+  );
   site.routes['/closed/b'] = page(article());
   site.routes['/robots.txt'] =
     'User-agent: *\nDisallow: /\n\nUser-agent: kafka-rss-source\nDisallow: /closed\nAllow: /*/open$';
@@ -381,12 +385,15 @@ test('an article and its text leave the record small enough for Kafka', async ()
   for (const record of sink.records) expect(JSON.stringify(record).length).toBeLessThan(1_000_000);
 });
 
-test('a page that never answers leaves the teaser at the first poll, and those that waited behind it arrive', async () => {
+test('a page that never answers is a time-out, and those that waited behind it arrive', async () => {
   // The thread's start must not use up the short time below.
   await (await sourceOf({ '/first': page(article()) }, fullArticle())).source.pollOnce();
   const slowly = () => sleep(100, page(article()));
   const pages = { '/a': slowly, '/silent': () => {}, '/b': slowly, '/hung': () => {}, '/c': slowly };
-  const { source, byId } = await sourceOf(pages, fullArticle(), { transformTimeoutMs: 3000, concurrencyPerHost: 1 });
+  const { source, byId } = await sourceOf(pages, fullArticle({ retryForMs: 0 }), {
+    transformTimeoutMs: 3000,
+    concurrencyPerHost: 1,
+  });
   await source.pollOnce();
   expect(byId(({ value, headers }) => headers['rss.article.error'] ?? value.fullContent.includes(STORY))).toEqual({
     ...{ '/a': true, '/b': true, '/c': true },

@@ -19,6 +19,21 @@ const POLL_ERRORS = [
   'config',
 ];
 const SKIP_REASONS = ['incomplete', 'too-large', 'invalid', 'unreadable', 'transform'];
+const ARTICLE_OUTCOMES = [
+  'ok',
+  'no-link',
+  'no-article',
+  'paywall',
+  'robots',
+  'not-html',
+  'unreadable',
+  'too-large',
+  'timeout',
+  'network',
+  'tls',
+  'blocked',
+  'http',
+];
 const WARNINGS = [
   'encoding',
   'date',
@@ -57,6 +72,7 @@ export function countEvents(source: RssSource, instruments: Instruments): () => 
   const items = counter('rss_items_total', 'Records committed.', 'change', ['new', 'updated']);
   const skips = counter('rss_skipped_total', 'Items that cannot be delivered.', 'reason', SKIP_REASONS);
   const filtered = counter('rss_filtered_total', 'Items that a transform filtered out.');
+  const articles = counter('rss_articles_total', 'Full articles, by outcome.', 'outcome', ARTICLE_OUTCOMES);
   const warnings = counter('rss_warnings_total', 'Warnings, by code.', 'code', WARNINGS);
   const gaps = counter('rss_gaps_total', 'Times that items may have rolled off a feed unseen.');
   const deliveryErrors = counter('rss_delivery_errors_total', 'Failures of the sink, the store or the health check.');
@@ -76,6 +92,7 @@ export function countEvents(source: RssSource, instruments: Instruments): () => 
     item: (record, { headers } = record) => items(headers['rss.change']),
     skipped: ({ reason }) => skips(reason),
     filtered: () => filtered(),
+    article: ({ outcome }) => articles(outcome),
     warning: ({ code }) => warnings(code),
     gap: () => gaps(),
     deliveryError: () => deliveryErrors(),

@@ -3,10 +3,10 @@ import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
 import pLimit from 'p-limit';
 import { settlesWithin } from '../../runtime/deadline.js';
-import { RssSourceError } from '../../runtime/errors.js';
 import { cpuMs } from './cpu-time.js';
 import { type Article, type ArticleSource, extractArticle, HELPERS } from './extract-article.js';
 import { LIMITS } from './limits.js';
+import { NoArticle } from './page.js';
 
 interface Thread {
   worker: Worker;
@@ -56,7 +56,7 @@ export function readArticle(paths: string[], job: ArticleSource, signal: AbortSi
       worker.postMessage(job);
       const answer = once(worker, 'message', { signal });
       while (!(await settlesWithin(CHECK_MS, answer))) {
-        if (cpuMs(folder) > limit) throw new RssSourceError('timeout', 'The page is too slow');
+        if (cpuMs(folder) > limit) throw new NoArticle('timeout');
       }
       return (await answer)[0];
     } catch (error) {

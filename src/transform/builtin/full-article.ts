@@ -2,17 +2,18 @@ import { unescape as percentDecoded } from 'node:querystring';
 import { problemsOf, refuse, transformSpecSchema } from '../../config/entry-points.js';
 import { withAbsoluteUrls } from '../../read/html.js';
 import { Resolver } from '../../read/links.js';
+import { MINUTE } from '../../runtime/clock.js';
 import { messageOf, RssSourceError } from '../../runtime/errors.js';
 import { runInSlices } from '../../runtime/slices.js';
 import type { FeedItem, FeedRecord } from '../../types/item.js';
-import type { PageResponse, Transform, TransformContext } from '../../types/transform.js';
+import type { ArticleContext, PageResponse, Transform } from '../../types/transform.js';
 import type { FullArticleOptions } from '../../types/transform-spec.js';
 import { readArticle, startThread } from './article-thread.js';
 import type { Linkedom } from './extract-article.js';
 import { feedTextOf, objectionTo } from './judge-article.js';
 import { fitsLimits, jsonBytes, LIMITS } from './limits.js';
 import { LAZY_SOURCES, WEB_URL } from './markup.js';
-import { HTML_TYPE, NoArticle, pageOf, refreshOf } from './page.js';
+import { BadStatus, HTML_TYPE, isTemporaryStatus, NoArticle, pageOf, refreshOf } from './page.js';
 import { loadPeers } from './peers.js';
 import { repeatEarlier } from './repeat.js';
 import { Robots } from './robots.js';
@@ -27,6 +28,13 @@ const FORWARDING_SECONDS = 5;
 function reasonOf(error: unknown): string {
   if (error instanceof NoArticle) return error.message;
   return error instanceof RssSourceError ? error.code : 'unreadable';
+}
+
+function isTemporary(error: unknown): boolean {
+  if (error instanceof BadStatus) return isTemporaryStatus(error.status);
+  if (!(error instanceof RssSourceError)) return false;
+  const { code, status = 0, retryAfterMs } = error;
+  return code === 'network' || code === 'timeout' || retryAfterMs !== undefined || isTemporaryStatus(status);
 }
 
 /** An item with no link of its own has that of its enclosure, which may be an hour of audio. */
@@ -47,8 +55,9 @@ const beforeArticle = new WeakMap<AbortSignal, Pick<FeedItem, 'fullContent' | 'f
 
 /**
  * Fetches the item's page and puts its main text in `fullContent`, as HTML that only `safeHtml` sanitises. If that fails, the
- * item stays as it is, and the header `rss.article.error` says why. Throws a `config` error for a wrong option, and
- * unless the packages `@mozilla/readability` and `linkedom` are installed.
+ * item stays as it is, and the header `rss.article.error` says why. After a temporary failure it first waits for
+ * further tries; see `retryForMs`. Throws a `config` error for a wrong option, and unless
+ * the packages `@mozilla/readability` and `linkedom` are installed.
  *
  * A text is no article if it is shorter than what the feed gave. Without a selector, nor is one that is under 80
  * characters or shares few words with the title and the teaser. `safeHtml` and `plainText` also apply to an article
@@ -56,7 +65,7 @@ const beforeArticle = new WeakMap<AbortSignal, Pick<FeedItem, 'fullContent' | 'f
  */
 export function fullArticle(options: FullArticleOptions = {}): Transform {
   refuse(problemsOf(transformSpecSchema, { fullArticle: options }));
-  const { selector, maxArticleBytes } = options;
+  const { selector, maxArticleBytes, retryForMs = 15 * MINUTE } = options;
   const load = loadPeers('fullArticle', ...PEERS);
   const paths = [...PEERS.map((name) => load.resolve(name)), loadPeers('fullArticle', 'parse5').resolve('parse5')];
   const robots = options.robots ? new Robots() : undefined;
@@ -67,12 +76,12 @@ export function fullArticle(options: FullArticleOptions = {}): Transform {
   }
 
   /** Fetches and reads one page. `via` is the page that forwarded to it. */
-  async function visit(link: URL, item: FeedItem, context: TransformContext, via?: PageResponse) {
+  async function visit(link: URL, item: FeedItem, context: ArticleContext, via?: PageResponse) {
     const { signal } = context;
-    const fetch = via?.follow ?? ((url: string) => context.fetch(url));
+    const fetch: ArticleContext['fetch'] = via?.follow ?? ((url, how) => context.fetch(url, how));
     await robots?.check(link.href, { signal, fetch });
-    const response: PageResponse = await fetch(link.href);
-    if (!response.ok) throw new NoArticle(`http-${response.status}`);
+    const response: PageResponse = await fetch(link.href, { spaced: true });
+    if (!response.ok) throw new BadStatus(response.status);
     const url = response.url || link.href;
     if (isHomePage(url) && !isHomePage(item.link)) throw new NoArticle('no-article');
     await robots?.check(url, { signal, fetch: response.follow ?? fetch });
@@ -86,7 +95,8 @@ export function fullArticle(options: FullArticleOptions = {}): Transform {
     return { response, url, found, fitsEncoding, base: stated?.protocol.startsWith('http') ? stated.href : url };
   }
 
-  async function articleOf(item: FeedItem, room: number, context: TransformContext) {
+  async function articleOf(item: FeedItem, room: number, context: ArticleContext) {
+    if (context.givenUpFor) throw new NoArticle(context.givenUpFor);
     if (!hasPage(item)) throw new NoArticle('no-link');
     // It loads its libraries while the page is on its way.
     startThread(paths);
@@ -114,7 +124,7 @@ export function fullArticle(options: FullArticleOptions = {}): Transform {
     throw new NoArticle('http');
   }
 
-  return async (record, context) => {
+  return async (record, context: ArticleContext) => {
     const given = { ...record.value, ...beforeArticle.get(context.signal) };
     let article: { html: string; fitsEncoding: boolean };
     try {
@@ -122,8 +132,12 @@ export function fullArticle(options: FullArticleOptions = {}): Transform {
     } catch (error) {
       // The source has taken the item back, and will offer it again.
       context.signal.throwIfAborted();
-      return { ...record, headers: { ...record.headers, [ERROR_HEADER]: reasonOf(error) } };
+      const reason = reasonOf(error);
+      if (isTemporary(error)) context.postpone?.(reason, retryForMs);
+      context.report?.(given.link, reason);
+      return { ...record, headers: { ...record.headers, [ERROR_HEADER]: reason } };
     }
+    context.report?.(given.link, 'ok');
     const { [ERROR_HEADER]: _, [WARNING_HEADER]: __, ...headers } = record.headers;
     if (!article.fitsEncoding) headers[WARNING_HEADER] = 'encoding';
     const { fullContent, fullContentType } = given;

@@ -1,6 +1,6 @@
 import robotsParser from 'robots-parser';
 import type { TransformContext } from '../../types/transform.js';
-import { NoArticle } from './page.js';
+import { BadStatus, isTemporaryStatus, NoArticle } from './page.js';
 
 /** The package's types describe an ES module, but it is a CommonJS function. */
 const parse = robotsParser as unknown as typeof robotsParser.default;
@@ -17,7 +17,7 @@ async function fetchRules(origin: string, context: TransformContext): Promise<Ro
   const url = `${origin}/robots.txt`;
   const response = await context.fetch(url);
   // A site that has no such file allows everything. One that cannot give it allows nothing for now.
-  if (response.status >= 500 || response.status === 429) throw new NoArticle(`http-${response.status}`);
+  if (isTemporaryStatus(response.status)) throw new BadStatus(response.status);
   return parse(url, response.ok ? (await response.text()).slice(0, MOST_CHARACTERS) : '');
 }
 
