@@ -14,7 +14,8 @@ interface Host<T> extends HostUsage {
 
 /** A transform's page that waits for its host. */
 interface WaitingPage {
-  leavesOne: boolean;
+  /** It starts while its host has fewer pages than this in flight. */
+  most: number;
   start(slot: Slot): void;
 }
 
@@ -45,7 +46,7 @@ export class Hosts<T> {
   readonly #blocked: () => boolean;
   readonly #start: (entry: T, slot: Slot) => void;
   readonly #hosts = new Map<string, Host<T>>();
-  readonly #pages = new Map<Host<T>, Fifo<WaitingPage>>();
+  readonly #pages = new Map<Host<T>, Record<'first' | 'retry', Fifo<WaitingPage>>>();
   readonly #timedOut = new Set<string>();
   readonly #lines: Record<Line, Fifo<Host<T>>> = { quick: new Fifo(), slow: new Fifo() };
   readonly #total: Usage = { active: 0, suspended: 0, silent: 0 };
@@ -66,14 +67,17 @@ export class Hosts<T> {
 
   /**
    * A slot for a transform's page. Pages take turns with their host's entries, and none of the `concurrency` places.
-   * With `leavesOne`, they never take all of the host's.
+   * With `leavesOne`, they never take all of the host's. A retry goes last and within half of the host's places, so that
+   * pages that hang again hold up no new item.
    */
-  page(name: string, leavesOne: boolean): Promise<Slot> {
+  page(name: string, leavesOne: boolean, isRetry: boolean): Promise<Slot> {
+    const limit = this.#limits.concurrencyPerHost;
+    const most = isRetry ? Math.floor(limit / 2) : limit - Number(leavesOne);
     const host = this.#host(name);
-    const pages = this.#pages.get(host) ?? new Fifo();
+    const pages = this.#pages.get(host) ?? { first: new Fifo(), retry: new Fifo() };
     this.#pages.set(host, pages);
     return new Promise((start) => {
-      pages.push({ leavesOne, start });
+      pages[isRetry ? 'retry' : 'first'].push({ most, start });
       this.admit();
     });
   }
@@ -125,16 +129,17 @@ export class Hosts<T> {
 
   #admitPages(onlyInTurn: boolean): void {
     const limit = this.#limits.concurrencyPerHost;
-    for (const [host, pages] of this.#pages) {
-      for (let page = pages.peek(); page && !(onlyInTurn && host.pageWasLast); page = pages.peek()) {
-        const hasPlace = host.active < limit && host.pages < limit - Number(page.leavesOne);
+    for (const [host, { first, retry }] of this.#pages) {
+      const next = () => (first.length > 0 ? first : retry);
+      for (let page = next().peek(); page && !(onlyInTurn && host.pageWasLast); page = next().peek()) {
+        const hasPlace = host.active < limit && host.pages < page.most;
         // The host's slots may be held by polls that wait for memory, which only a transform can free.
         if (!hasPlace && !(host.pages === 0 && (host.active < limit || this.#blocked()))) break;
-        pages.shift();
+        next().shift();
         host.pageWasLast = true;
         page.start(this.#slotOf(host, true, true));
       }
-      if (pages.length === 0) this.#pages.delete(host);
+      if (next().length === 0) this.#pages.delete(host);
     }
   }
 

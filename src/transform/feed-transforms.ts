@@ -63,7 +63,8 @@ export class FeedTransforms<Job extends { bytes: number }> {
   retry(job: Job): Promise<void> {
     const controller = new AbortController();
     this.#controllers.set(job, controller);
-    const take = () => (this.#isCurrent(job, controller) ? { ...this.#client.inputOf(job), controller } : undefined);
+    const take = () =>
+      this.#isCurrent(job, controller) ? { ...this.#client.inputOf(job), controller, isRetry: true } : undefined;
     this.#retryLimit ??= pLimit(Math.ceil(this.#runner.concurrency / 2));
     return this.#retryLimit(async () => {
       if (this.#isCurrent(job, controller))

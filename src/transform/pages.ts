@@ -43,12 +43,21 @@ function unmasked(link: URL, feed: Feed): URL {
   return url;
 }
 
+/** Whose pages they are. */
+export interface PagesInput {
+  feed: Feed;
+  served: Served | undefined;
+  /** Whether the item has been tried before. */
+  isRetry?: boolean;
+}
+
 export class Pages {
   /** Whether a secret was taken out of a page. */
   masked = false;
   readonly #parts: PagesParts;
   readonly #feed: Feed;
   readonly #served: Served | undefined;
+  readonly #isRetry: boolean;
   readonly #room: Reservation;
   /** The transforms' own. It stands still while a page waits for its host or for memory. */
   readonly #deadline: Deadline;
@@ -58,10 +67,11 @@ export class Pages {
   /** How often the process was frozen since the first page was asked for. */
   #freezes: number | undefined;
 
-  constructor(parts: PagesParts, feed: Feed, served: Served | undefined, room: Reservation, deadline: Deadline) {
+  constructor(parts: PagesParts, { feed, served, isRetry = false }: PagesInput, room: Reservation, deadline: Deadline) {
     this.#parts = parts;
     this.#feed = feed;
     this.#served = served;
+    this.#isRetry = isRetry;
     this.#room = room;
     this.#deadline = deadline;
   }
@@ -90,7 +100,7 @@ export class Pages {
     const { href, host } = unmasked(given, feed);
     deadline.check();
     this.#watchFreezes();
-    const admitted = scheduler.hosts.page(host, host === feed.host && scheduler.running);
+    const admitted = scheduler.hosts.page(host, host === feed.host && scheduler.running, this.#isRetry);
     await deadline.suspendFor(admitted.then(() => {}));
     const slot = await admitted;
     try {

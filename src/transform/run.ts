@@ -1,12 +1,10 @@
 // One record's way through its feed's transforms.
 
-import type { Feed } from '../config/feed.js';
 import { topicSchema } from '../config/kafka.js';
 import { isRecord } from '../config/problems.js';
 import type { Settings } from '../config/resolve.js';
 import { safeCause } from '../config/secrets.js';
 import { Deadline } from '../fetch/deadline.js';
-import type { Served } from '../fetch/types.js';
 import { unlessAborted } from '../runtime/deadline.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
 import { bytesOf, type Reservation } from '../runtime/memory-budget.js';
@@ -14,13 +12,11 @@ import type { SkipReason } from '../types/events.js';
 import type { FeedRecord } from '../types/item.js';
 import type { ArticleContext } from '../types/transform.js';
 import type { ArticleOutcomes } from './article-outcomes.js';
-import { Pages, type PagesParts } from './pages.js';
+import { Pages, type PagesInput, type PagesParts } from './pages.js';
 
-export interface TransformInput {
-  feed: Feed;
+export interface TransformInput extends PagesInput {
   /** The transforms get a copy of it. Throws if the item can have no record. */
   record(): FeedRecord;
-  served: Served | undefined;
   /** Whether the item may be postponed now, if a new one may wait for so long in all. */
   mayWait(forMs: number): boolean;
   /** See `ArticleContext`. */
@@ -122,13 +118,13 @@ export async function runTransforms(
   reservation: Reservation,
   parts: RunParts,
 ): Promise<TransformResult> {
-  const { feed, served, controller } = input;
+  const { feed, controller } = input;
   const { signal } = controller;
   const ms = parts.settings.transformTimeoutMs;
   const deadline = new Deadline(ms, () =>
     controller.abort(new RssSourceError('timeout', `it took over transformTimeoutMs (${ms} ms)`)),
   );
-  const pages = new Pages(parts, feed, served, reservation, deadline);
+  const pages = new Pages(parts, input, reservation, deadline);
   try {
     const said: Said = {};
     const context: ArticleContext = {

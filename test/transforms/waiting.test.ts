@@ -4,7 +4,7 @@ import { expect, test, vi } from 'vitest';
 import { collectMetrics } from '../../src/ops/index.js';
 import { DAY, MINUTE } from '../../src/runtime/clock.js';
 import { createMemoryOffsetStore } from '../../src/testing/index.js';
-import { rig, setClock, until } from '../core/rig.js';
+import { gate, rig, setClock, until } from '../core/rig.js';
 import { item, quiet, rss, serve } from '../support/feeds.js';
 
 const STORY = '<p>The north pier, closed since the storms of March, opens again on Monday.</p>'.repeat(6);
@@ -113,14 +113,30 @@ test('a stop writes the item without another request, once', async () => {
 });
 
 test('a stop does not wait for a retry that hangs', async () => {
-  const { open, routes, written, asked } = await site({ '/a': () => (asked('/a') > 1 ? undefined : DOWN) });
+  const { open, written, asked } = await site({ '/a': () => (asked('/a') > 1 ? undefined : DOWN) });
   const source = open();
   await source.pollOnce();
-  routes['/feed'] = feedTo('/a');
   const polled = source.pollOnce();
   await until(() => asked('/a') === 2);
   await Promise.all([source.stop(), polled]);
   expect(written()).toEqual(['/a http-503']);
+});
+
+test("retries that hang leave their host's other places to a new item", async () => {
+  const { open, routes, sink, requests } = await site({ '/feed': feedTo(...many(6)), '*': DOWN, '/new': PAGE });
+  const source = open();
+  await source.pollOnce();
+  const hanging = gate();
+  routes['*'] = () => hanging.opened.then(() => DOWN);
+  requests.length = 0;
+  const polls = [source.pollOnce()];
+  await until(() => requests.length >= 3);
+  routes['/feed'] = feedTo('/new', ...many(6));
+  polls.push(source.pollOnce());
+  await until(() => sink.records.length === 1);
+  expect(requests.filter(({ url }) => url.startsWith('/p'))).toHaveLength(2);
+  hanging.open();
+  await Promise.all(polls);
 });
 
 test('items that there is no room to keep are written, and the others wait', async () => {
@@ -160,7 +176,6 @@ test('pages are spaced out, and one short pause makes only its own item wait', a
   const source = open({ transform: 'fullArticle' });
   const began = performance.now();
   await source.pollOnce();
-  // Only a busy machine lets a page go out before the 429 has come back.
   expect(times.at(-1) - began).toBeGreaterThan(6 * 125);
   expect(sink.records).toHaveLength(7);
   await source.pollOnce();
