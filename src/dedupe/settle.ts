@@ -91,8 +91,8 @@ function* openEntries(state: FeedState, items: readonly number[], now: number) {
 const HAS_UNSENT = { ...NO_VALIDATORS, hasUnsent: true };
 
 /**
- * Enters the outcomes in a state that counts them, and the `remaining` changes after them, as written. An item has at
- * most one outcome.
+ * Enters the outcomes in a state that counts them, and the `remaining` changes after them, as written. Of an item's
+ * outcomes only the last is given, with a change that has taken in the earlier ones through `nextAfter`.
  */
 export function* settle(
   state: FeedState,

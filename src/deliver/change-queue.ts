@@ -26,6 +26,9 @@ interface Arrival extends Omit<Found, 'changes'> {
 }
 
 export interface Queued {
+  /** As dedupe found it, which takes the earlier versions in memory for written. */
+  found: Change;
+  /** The same, given what has become of those. It is brought up to date whenever its `kind` is needed. */
   change: Change;
   readonly arrival: Arrival;
   readonly bytes: number;
@@ -33,11 +36,13 @@ export interface Queued {
   /** `due` until the transforms have given a result. Absent if it needs none. */
   transformed?: Transformed | 'due';
   prepared?: Prepared;
-  /** Whether an earlier version of its item is queued. Until that one has left, its own `kind` is not known. */
-  isBlocked: boolean;
+  /** The versions of its item before and after it, while they are in memory. */
+  previous?: Queued;
   next?: Queued;
   /** Whether it only reports a lost item, and is no change of the state. */
   isReport?: boolean;
+  /** Whether it has come back from a retry. */
+  isRequeued?: boolean;
 }
 
 export interface QueueParts {
@@ -61,13 +66,27 @@ export interface QueueOwner {
 const FEED_SHARE = 1 / 8;
 
 const itemOf = ({ change }: Queued) => change.origin.item;
-const isReady = ({ transformed, isBlocked }: Queued) => transformed !== 'due' && !isBlocked;
+const isReady = ({ transformed }: Queued) => transformed !== 'due';
 const bytesOfRecord = ({ result }: Transformed) => (result.type === 'record' ? result.bytes : 0);
+
+/** What becomes of a change, as far as that is known by now. */
+export function outcomeOf({ change, transformed, prepared, isReport }: Queued): Outcome {
+  const type = typeof transformed === 'object' ? transformed.result.type : undefined;
+  const result = prepared?.result ?? (type === 'filtered' || type === 'skipped' ? type : 'written');
+  return { change, result: isReport ? 'written' : result };
+}
+
+/** Decides whether a change is `new`, by what becomes of the version before it. */
+function updateKind(queued: Queued): void {
+  const change = queued.previous ? nextAfter(outcomeOf(queued.previous), queued.found) : queued.found;
+  if (change.kind !== queued.change.kind) queued.prepared = undefined;
+  queued.change = change;
+}
 
 /** Groups neighbouring changes by the poll that found them. */
 export function foundOf(queued: readonly Queued[]): Found[] {
   const found: (Found & { changes: Change[] })[] = [];
-  for (const [index, { change, arrival }] of queued.entries()) {
+  for (const [index, { found: change, arrival }] of queued.entries()) {
     const { promoted, served } = arrival;
     if (arrival === queued[index - 1]?.arrival) found.at(-1)?.changes.push(change);
     else found.push({ changes: [change], promoted, served });
@@ -84,7 +103,9 @@ export class ChangeQueue implements TransformClient<Queued> {
   readonly #parts: QueueParts;
   readonly #owner: QueueOwner;
   #queue: Queued[] = [];
-  /** Each item's last version in the queue. */
+  /** How many changes at the front have come back from a retry. */
+  #requeued = 0;
+  /** Each item's last version in memory. */
   readonly #last = new Map<number, Queued>();
   #transforms: FeedTransforms<Queued> | undefined;
   #recordBytes = 0;
@@ -101,9 +122,9 @@ export class ChangeQueue implements TransformClient<Queued> {
     return this.#queue;
   }
 
-  /** All changes in memory, each item's in order: the failed ones, and those in the queue. */
+  /** All changes in memory, each item's in order: those in the queue, and the failed ones. */
   get changes(): Queued[] {
-    return this.retries.held.concat(this.#queue.filter(({ isReport }) => !isReport));
+    return this.#queue.filter(({ isReport }) => !isReport).concat(this.retries.held);
   }
 
   /** Whether the first change can become a record now. */
@@ -119,7 +140,7 @@ export class ChangeQueue implements TransformClient<Queued> {
     return this.#transforms?.isRetrying === true;
   }
 
-  /** Whether a version of this change's item is queued. */
+  /** Whether a version of this change's item is in memory. */
   has({ origin }: Change): boolean {
     return this.#last.has(origin.item);
   }
@@ -129,16 +150,14 @@ export class ChangeQueue implements TransformClient<Queued> {
     const arrival: Arrival = { promoted, served, at, reservation, bytes: 0 };
     const hasTransforms = this.#owner.feed().settings.transforms.length > 0;
     for (const change of changes) {
-      const queued: Queued = { change, arrival, bytes: bytesOfChange(change), sequence, isBlocked: false };
+      const queued: Queued = { found: change, change, arrival, bytes: bytesOfChange(change), sequence };
       arrival.bytes += queued.bytes;
-      const earlier = this.#last.get(itemOf(queued));
-      const failed = this.retries.take(itemOf(queued));
-      if (failed) this.#supersede(failed, queued);
-      if (earlier) [earlier.next, queued.isBlocked] = [queued, true];
+      this.#link(queued);
+      const superseded = this.retries.take(itemOf(queued));
+      if (superseded) this.#remove(superseded, 'dropped');
       if (hasTransforms && !change.skip) queued.transformed = 'due';
       // A failed item that is found again, as after a restart, must not hold up the others.
-      const hasFailed = !earlier && !change.skip && this.retries.failedSince(change) !== undefined;
-      if (hasFailed) this.retries.hold(queued);
+      if (!change.skip && this.retries.failedSince(change) !== undefined) this.retries.hold(queued);
       else this.#push(queued);
     }
     reservation.settle(arrival.bytes);
@@ -156,7 +175,7 @@ export class ChangeQueue implements TransformClient<Queued> {
       const arrival = { at: Date.now(), reservation: this.#parts.runner.budget.reserve(), bytes: 0 };
       for (const note of lost) {
         const change = lostItemReport(note, this.#owner.feed(), LOST_MESSAGE);
-        this.#push({ change, arrival, bytes: 0, sequence, isBlocked: false, isReport: true });
+        this.#push(this.#link({ found: change, change, arrival, bytes: 0, sequence, isReport: true }));
       }
     }
     const idle = this.#halted ? [] : this.retries.held.filter((queued) => !this.#transforms?.has(queued));
@@ -191,6 +210,7 @@ export class ChangeQueue implements TransformClient<Queued> {
     for (const [index, queued] of this.#queue.slice(0, limits.records).entries()) {
       if (sliceSpent()) await nextSlice();
       if (bytes >= limits.bytes || !isReady(queued)) return;
+      updateKind(queued);
       try {
         const { change, arrival, transformed, isReport } = queued;
         const result = typeof transformed === 'object' ? transformed.result : undefined;
@@ -205,7 +225,7 @@ export class ChangeQueue implements TransformClient<Queued> {
     }
   }
 
-  /** The first changes that have their records, within the limits but for the very first. */
+  /** The first changes that have their records: as many as the limits allow, and at least one. */
   serialized(limits: Limits): Queued[] {
     let bytes = 0;
     const end = this.#queue.findIndex(({ prepared }, index) => {
@@ -224,13 +244,13 @@ export class ChangeQueue implements TransformClient<Queued> {
     }
   }
 
-  /** Takes out the changes of a commit, which lets the next version of each item go on. */
-  settled(outcomes: ReadonlyMap<Queued, Outcome>): void {
-    this.#queue = this.#queue.filter((queued) => !outcomes.has(queued));
-    for (const [queued, outcome] of outcomes) {
-      this.retries.settled(itemOf(queued));
-      this.#leave(queued, queued.isReport ? { ...outcome, result: 'written' } : outcome);
-      this.#release(queued);
+  /** Takes out the changes of a commit. */
+  committed(taken: readonly Queued[]): void {
+    const all = new Set(taken);
+    this.#setQueue(this.#queue.filter((queued) => !all.has(queued)));
+    for (const queued of taken) {
+      if (!queued.next) this.retries.settled(itemOf(queued));
+      this.#remove(queued, outcomeOf(queued).result);
     }
     this.#transforms?.begin();
   }
@@ -239,14 +259,16 @@ export class ChangeQueue implements TransformClient<Queued> {
   drop(from?: Queued): Queued[] {
     const wasHalted = this.#halted;
     this.halt();
+    const index = from ? this.#queue.indexOf(from) : 0;
+    const queued = new Set(this.#queue.slice(index));
     // A later change that stayed could make the next document seem to join, and so hide the gap.
-    const failed = this.retries.held.filter(({ arrival }) => !from || arrival.at >= from.arrival.at);
-    for (const queued of failed) this.retries.take(itemOf(queued));
-    const dropped = failed.concat(this.#queue.splice(from ? this.#queue.indexOf(from) : 0));
-    for (const queued of dropped) this.#release(queued);
-    this.#last.clear();
-    for (const queued of this.#queue) this.#last.set(itemOf(queued), queued);
-    for (const last of this.#last.values()) last.next = undefined;
+    const isLater = ({ arrival, previous }: Queued) =>
+      !from || arrival.at >= from.arrival.at || (previous && queued.has(previous));
+    const failed = this.retries.held.filter(isLater);
+    for (const each of failed) this.retries.take(itemOf(each));
+    this.#setQueue(this.#queue.slice(0, index));
+    const dropped = [...queued, ...failed];
+    for (const each of dropped.toReversed()) this.#remove(each, 'dropped');
     if (!wasHalted) this.resume();
     return dropped.filter(({ isReport }) => !isReport);
   }
@@ -259,7 +281,7 @@ export class ChangeQueue implements TransformClient<Queued> {
   /** Drops the failed items that there is no room to keep, and gives them. */
   dropExcess(): Queued[] {
     const excess = this.retries.takeExcess((queued) => this.#transforms?.has(queued) === true);
-    for (const queued of excess) this.#release(queued);
+    for (const queued of excess) this.#remove(queued, 'dropped');
     return excess;
   }
 
@@ -270,19 +292,25 @@ export class ChangeQueue implements TransformClient<Queued> {
     return this.#queue.find(holdsIt);
   }
 
-  mayBegin({ isBlocked }: Queued): boolean {
-    return !isBlocked && this.#recordBytes < this.#parts.runner.budget.limit * FEED_SHARE;
+  /** An edit waits for the version before, since a transform may go by whether its record is `new`. */
+  mayBegin(queued: Queued): boolean {
+    const hasRoom = queued === this.#queue[0] || this.#recordBytes < this.#parts.runner.budget.limit * FEED_SHARE;
+    return hasRoom && queued.previous?.transformed !== 'due';
+  }
+
+  holdsOverdraft({ arrival }: Queued): boolean {
+    return arrival.reservation.isOverdrawn();
   }
 
   inputOf(queued: Queued) {
+    updateKind(queued);
     const [{ change, arrival }, feed] = [queued, this.#owner.feed()];
     const record = () => this.#parts.maker.recordOf(change, feed, arrival.promoted);
     const mayWait = (forMs: number) => !this.#owner.isGone() && this.retries.mayWait(queued, forMs, Date.now());
     return { feed, served: arrival.served, record, mayWait, givenUpFor: this.retries.givenUpFor(change) };
   }
 
-  done(queued: Queued, transformed: Transformed): void {
-    const isRetry = this.#last.get(itemOf(queued)) !== queued && !queued.next;
+  done(queued: Queued, transformed: Transformed, isRetry: boolean): void {
     let { result } = transformed;
     const message =
       result.type === 'failed' && !queued.next && this.retries.failed(queued.change, result.cause, Date.now());
@@ -294,45 +322,58 @@ export class ChangeQueue implements TransformClient<Queued> {
     } else {
       queued.transformed = { ...transformed, result };
       this.#recordBytes += bytesOfRecord(transformed);
-      if (isRetry) this.#takeBack(queued);
+      if (isRetry) this.#requeue(queued);
     }
     this.#owner.transformed();
   }
 
+  #link(queued: Queued): Queued {
+    queued.previous = this.#last.get(itemOf(queued));
+    if (queued.previous) queued.previous.next = queued;
+    this.#last.set(itemOf(queued), queued);
+    return queued;
+  }
+
   #push(queued: Queued): void {
     this.#queue.push(queued);
-    this.#last.set(itemOf(queued), queued);
     if (queued.transformed && !this.#halted) this.#running().add(queued);
+  }
+
+  #setQueue(queue: Queued[]): void {
+    this.#queue = queue;
+    for (this.#requeued = 0; queue[this.#requeued]?.isRequeued; ) this.#requeued++;
   }
 
   /** The first try has failed. The item waits for the next poll, unless it has a later version by now. */
   #setAside(queued: Queued): void {
     this.#queue.splice(this.#queue.indexOf(queued), 1);
-    this.#leave(queued, { change: queued.change, result: 'dropped' });
-    if (queued.next) this.#release(queued);
+    if (queued.next) this.#remove(queued, 'dropped');
     else this.retries.hold(queued);
     this.#owner.requestCommit();
   }
 
-  /** A retry has given a result. It goes behind those that did so before, and ahead of what has not been tried. */
-  #takeBack(queued: Queued): void {
+  /** A retry has given a result. It goes ahead of the first tries, unless its item has an earlier version among them. */
+  #requeue(queued: Queued): void {
     this.retries.take(itemOf(queued));
     queued.sequence = this.#owner.requestCommit();
-    const place = this.#queue.findIndex((other) => !this.retries.has(itemOf(other)) || !isReady(other));
-    this.#queue.splice(place < 0 ? this.#queue.length : place, 0, queued);
-    this.#last.set(itemOf(queued), queued);
+    queued.isRequeued = !queued.previous;
+    this.#queue.splice(queued.isRequeued ? this.#requeued++ : this.#queue.length, 0, queued);
   }
 
-  #supersede(failed: Queued, next: Queued): void {
-    this.#transforms?.abort(failed);
-    next.change = nextAfter({ change: failed.change, result: 'dropped' }, next.change);
-    this.#release(failed);
-  }
-
-  #leave(queued: Queued, outcome: Outcome): void {
-    const { next } = queued;
-    if (next) Object.assign(next, { change: nextAfter(outcome, next.change), isBlocked: false });
+  /** Frees a change's memory, and has the item's next version take in what became of it. */
+  #remove(queued: Queued, result: Outcome['result']): void {
+    const { previous, next, arrival } = queued;
+    if (previous) previous.next = next;
+    if (next) {
+      next.previous = previous;
+      next.found = nextAfter({ change: queued.found, result }, next.found);
+    } else if (previous) this.#last.set(itemOf(queued), previous);
     else this.#last.delete(itemOf(queued));
+    this.#transforms?.abort(queued);
+    this.#clearRecord(queued);
+    arrival.bytes -= queued.bytes;
+    if (arrival.bytes > 0) arrival.reservation.settle(arrival.bytes);
+    else arrival.reservation.release();
   }
 
   #clearRecord(queued: Queued): void {
@@ -341,14 +382,6 @@ export class ChangeQueue implements TransformClient<Queued> {
     if (typeof transformed !== 'object') return;
     this.#recordBytes -= bytesOfRecord(transformed);
     transformed.release();
-  }
-
-  #release(queued: Queued): void {
-    const { arrival } = queued;
-    this.#clearRecord(queued);
-    arrival.bytes -= queued.bytes;
-    if (arrival.bytes > 0) arrival.reservation.settle(arrival.bytes);
-    else arrival.reservation.release();
   }
 
   #running(): FeedTransforms<Queued> {

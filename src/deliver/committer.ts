@@ -58,7 +58,7 @@ export class Committer {
   #isSelective = false;
   #backOff: { at: number; timer: NodeJS.Timeout } | undefined;
   #stopTimer: NodeJS.Timeout | undefined;
-  #placed: (() => void) | undefined;
+  #wakeDrain: (() => void) | undefined;
 
   constructor(parts: CommitterParts) {
     this.calls = new AdapterCalls(parts);
@@ -99,7 +99,7 @@ export class Committer {
     await this.calls.overwritten;
     for (await this.#workSoon(); this.outboxes.some(isBusy); await this.#workSoon()) {
       await new Promise<void>((resolve) => {
-        this.#placed = resolve;
+        this.#wakeDrain = resolve;
       });
     }
   }
@@ -200,19 +200,20 @@ export class Committer {
   /** A commit that failed may still have gone through; only the store can tell. Gives the batches that did. */
   async #reload(outboxes: readonly Outbox[]): Promise<Batch[]> {
     if (outboxes.length === 0) return [];
+    const began = performance.now();
     const loading = this.calls.loadNow(outboxes.map(({ key }) => key));
     const batches: Batch[] = [];
     const reloads = outboxes.map(async (outbox) => {
       const batch = await outbox.reload(loading.then((loaded) => loaded.get(outbox.key)));
       if (batch instanceof RssSourceError) this.#wait([outbox], batch, 0);
-      else if (batch) batches.push(this.#settle(batch));
+      else if (batch) batches.push(batch);
       else if (!outbox.isDirty) outbox.owner.deliveryChanged(undefined);
     });
     // The others that have failed would need the same load.
     await Promise.all(reloads).catch((error: unknown) =>
       this.#wait([...new Set([...outboxes, ...this.#retries])], asSourceError(error, 'store'), 0),
     );
-    return batches;
+    return this.#settle(batches, began);
   }
 
   async #serialize(outbox: Outbox): Promise<void> {
@@ -231,7 +232,6 @@ export class Committer {
 
   /** Gives the batches if they were committed. */
   async #commit(batches: Batch[]): Promise<Batch[]> {
-    const { monitor, listener } = this.#parts;
     const began = performance.now();
     try {
       const refusal = await this.calls.commitNow(batches);
@@ -241,11 +241,19 @@ export class Committer {
       this.#commitFailed(batches, asSourceError(error, 'sink'));
       return [];
     }
-    const durationMs = performance.now() - began;
+    this.#limits.committed(performance.now() - began);
+    return this.#settle(batches, began);
+  }
+
+  /** These batches are committed. */
+  #settle(batches: Batch[], began: number): Batch[] {
+    const { monitor, listener } = this.#parts;
     const records = batches.reduce((sum, batch) => sum + batch.records.filter(({ output }) => output).length, 0);
     const wasRetry = batches.some(({ outbox }) => this.#failuresOf(outbox).commits > 0);
-    for (const batch of batches) this.#settle(batch);
-    this.#limits.committed(durationMs);
+    for (const batch of batches) {
+      batch.outbox.settle(batch);
+      this.#outboxes.set(batch.outbox, NO_FAILURES);
+    }
     // A commit of state alone says nothing of the sink.
     if (records > 0) {
       if (this.isOutage && this.#retrying) this.retryNow();
@@ -253,14 +261,9 @@ export class Committer {
       this.#sinkWrites++;
       monitor.worked('commit');
     }
-    listener.committed({ records, feeds: batches.length, durationMs });
+    if (batches.length > 0)
+      listener.committed({ records, feeds: batches.length, durationMs: performance.now() - began });
     return batches;
-  }
-
-  #settle(batch: Batch): Batch {
-    batch.outbox.settle(batch);
-    this.#outboxes.set(batch.outbox, NO_FAILURES);
-    return batch;
   }
 
   #commitFailed(batches: readonly Batch[], error: RssSourceError): void {
@@ -319,7 +322,7 @@ export class Committer {
   #place(outbox: Outbox): void {
     this.#fresh.delete(outbox);
     this.#retries.delete(outbox);
-    this.#placed?.();
+    this.#wakeDrain?.();
     if (!outbox.isDirty && !outbox.isBusy) {
       this.#outboxes.delete(outbox);
       this.#waiting.delete(outbox);

@@ -19,7 +19,7 @@ import { RssSourceError } from '../runtime/errors.js';
 import type { OwnedReservation } from '../runtime/memory-budget.js';
 import { runAtOnce, runInSlices } from '../runtime/slices.js';
 import type { Limits } from './batch-limits.js';
-import { ChangeQueue, type Found, foundOf, type Queued, type QueueParts } from './change-queue.js';
+import { ChangeQueue, type Found, foundOf, outcomeOf, type Queued, type QueueParts } from './change-queue.js';
 import type { Write } from './destination.js';
 import type { Refusal } from './link.js';
 import type { Prepared } from './records.js';
@@ -38,7 +38,9 @@ export interface OutboxOwner {
 export interface Batch extends Write {
   readonly outbox: Outbox;
   readonly state: string;
-  readonly outcomes: ReadonlyMap<Queued, Outcome>;
+  readonly taken: readonly Queued[];
+  /** Of each item's last version in it. */
+  readonly outcomes: readonly Outcome[];
   readonly sequence: number;
   /** The outbox's state when the batch was taken, and that state with the outcomes entered. */
   readonly before: FeedState;
@@ -56,10 +58,6 @@ const CHANGES_A_MS = 20;
 /** Stands in for a stored state, which would double what a feed costs in memory. */
 const checksumOf = (stored: string | undefined) =>
   stored === undefined ? -1 : crc32(stored) * 2 ** 20 + (stored.length % 2 ** 20);
-
-const changesOf = (queued: readonly Queued[]) => queued.map(({ change }) => change);
-const outcomeOf = ({ change, prepared }: Queued): Outcome => ({ change, result: (prepared as Prepared).result });
-const ofState = (outcomes: Batch['outcomes']) => [...outcomes].flatMap(([{ isReport }, one]) => (isReport ? [] : one));
 
 /**
  * The only writer of one feed's state. It holds the state that polls compare with, which counts every queued change as
@@ -153,7 +151,7 @@ export class Outbox {
     return this.#polls !== undefined;
   }
 
-  /** Whether a stop would lose anything. It does not if the store has all changes as unsent, and the feed their items. */
+  /** Whether a stop may lose changes. One that is stored as unsent is safe while its item is in the feed. */
   get isAtRisk(): boolean {
     return this.length > 0 && (this.#canCommit || this.#storedSequence < this.#sequence || this.holdsItemsThatLeft);
   }
@@ -172,7 +170,7 @@ export class Outbox {
     return !this.isPaused && (this.#needsReload || (this.#canCommit && !isLingering));
   }
 
-  /** Whether one is due, or transforms are under way that may lead to one. */
+  /** Whether it is due, or will be once its transforms have ended. */
   get isBusy(): boolean {
     return this.isDue || this.#queue?.isTransforming === true;
   }
@@ -264,34 +262,37 @@ export class Outbox {
     const [{ key, feed, state: before }, sequence, now] = [this, this.#sequence, Date.now()];
     const taken = this.#queue?.serialized(limits) ?? [];
     const records = taken.map(({ prepared }) => prepared as Prepared);
-    const outcomes = new Map(taken.map((queued) => [queued, outcomeOf(queued)]));
-    const remaining = changesOf(this.#queue?.changes.filter((queued) => !outcomes.has(queued)) ?? []);
-    const failing = this.#queue?.retries.notesWithout(changesOf(taken));
+    const inBatch = new Set(taken);
+    const last = taken.filter(({ next }) => !next || !inBatch.has(next));
+    const outcomes = last.filter(({ isReport }) => !isReport).map(outcomeOf);
+    const remaining = this.#queue?.changes.filter((queued) => !inBatch.has(queued)).map(({ found }) => found) ?? [];
+    const failing = this.#queue?.retries.notesWithout(last.filter(({ next }) => !next).map(({ change }) => change));
     const written = records.filter(({ result }) => result === 'written').length;
     const { sent = 0, lastItemAt } = this.#counts;
     const counts = { sent: sent + written, lastItemAt: written > 0 ? now : lastItemAt };
     this.#isStale = false;
-    const { state: after, stored } = await runInSlices(settle(before, ofState(outcomes), remaining, now));
+    const { state: after, stored } = await runInSlices(settle(before, outcomes, remaining, now));
     const state = encodeState(withFields(stored, { failing, ...counts }));
     if (stored === after) shareTexts(after, state);
-    this.#unconfirmed = { outbox: this, key, feed, state, records, outcomes, sequence, before, after, counts };
+    this.#unconfirmed = { outbox: this, key, feed, state, records, taken, outcomes, sequence, before, after, counts };
     return this.#unconfirmed;
   }
 
   /** The batch is committed. Call `tellPolls` once its records have been reported. */
   settle(batch: Batch): void {
-    const { outcomes, before, after } = batch;
+    const { taken, records, outcomes, before, after } = batch;
     this.#unconfirmed = undefined;
     this.#endLinger();
     this.#counts = batch.counts;
     if (this.isClosed) return;
     this.#storedChecksum = checksumOf(batch.state);
     this.#storedSequence = batch.sequence;
-    this.#queue?.settled(outcomes);
+    this.#queue?.committed(taken);
     if (this.#state === before) this.#state = after;
-    else this.#enter(ofState(outcomes));
+    else this.#applyOutcomes(outcomes);
     this.#polls ??= new WaitingPolls();
-    for (const [{ sequence }, { result }] of outcomes) if (result === 'written') this.#polls.written(sequence);
+    for (const [index, { sequence }] of taken.entries())
+      if (records[index]?.result === 'written') this.#polls.written(sequence);
     this.#dropExcess();
     this.owner.deliveryChanged(undefined);
   }
@@ -329,7 +330,7 @@ export class Outbox {
    * If another process has written, its state takes the place of this one, and the queued changes are merged into it.
    */
   async reload(loading: Promise<string | RssSourceError | undefined>): Promise<Batch | RssSourceError | undefined> {
-    // A doubt that comes up during the load calls for another.
+    // Cleared first, so that a call of `markNeedsReload` during the load leads to another reload.
     this.#needsReload = false;
     const stored = await loading;
     if (stored instanceof RssSourceError) return stored;
@@ -362,7 +363,7 @@ export class Outbox {
     const dropped = this.#queue?.drop(from) ?? [];
     // If that batch did go through, the reload takes its state for another process's.
     this.#unconfirmed = undefined;
-    this.#drop(dropped);
+    this.#markUnsent(dropped);
     if (this.length === 0) this.#storedSequence = this.#sequence;
     this.interrupt(error);
     return dropped.length;
@@ -430,19 +431,19 @@ export class Outbox {
   }
 
   /** Enters outcomes in the state. The items' later versions have taken them in already. */
-  #enter(outcomes: readonly Outcome[]): void {
+  #applyOutcomes(outcomes: readonly Outcome[]): void {
     const last = outcomes.filter(({ change, result }) => result === 'dropped' || !this.#queue?.has(change));
     this.#state = runAtOnce(settle(this.#state, last, [], Date.now())).state;
   }
 
-  #drop(dropped: readonly Queued[] = []): void {
-    const first = new Map<number, Change>(dropped.toReversed().map(({ change }) => [change.origin.item, change]));
-    if (first.size > 0) this.#enter([...first.values()].map((change) => ({ change, result: 'dropped' })));
+  #markUnsent(dropped: readonly Queued[] = []): void {
+    const first = new Map<number, Change>(dropped.toReversed().map(({ found }) => [found.origin.item, found]));
+    if (first.size > 0) this.#applyOutcomes([...first.values()].map((change) => ({ change, result: 'dropped' })));
   }
 
   /** Failed items may leave memory once the store has their notes, by which their loss is reported. */
   #dropExcess(): void {
-    if (this.#storedSequence >= this.#requestedSequence) this.#drop(this.#queue?.dropExcess());
+    if (this.#storedSequence >= this.#requestedSequence) this.#markUnsent(this.#queue?.dropExcess());
   }
 
   /** Lets a commit that could begin wait a moment for the transforms under way. */

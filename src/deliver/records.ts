@@ -91,7 +91,10 @@ export class RecordMaker {
   make(change: Change, feed: Feed, { promoted, result, isReport }: ChangeContext): Prepared | Promise<Prepared> {
     if (result?.type === 'record') {
       const { record, bytes } = result;
-      const headers = withCause(result.original, { untransformed: 'true' });
+      // The version before may have been skipped since the transforms ran.
+      if (record.headers['rss.change'] === result.original.headers['rss.change'])
+        record.headers['rss.change'] = change.kind;
+      const headers = { ...withCause(result.original, { untransformed: 'true' }), 'rss.change': change.kind };
       const original = { ...result.original, topic: record.topic, headers };
       return this.#output(change, feed, { record, original, result: 'written', bytes: bytes / 2 });
     }

@@ -7,9 +7,11 @@ import type { Priority, Transformed, TransformRunner } from './runner.js';
 export interface TransformClient<Job> {
   /** The jobs behind one that may not begin wait too. Call `begin` when that may have changed. */
   mayBegin(job: Job): boolean;
+  /** Whether the job's own memory exceeds the budget. It must not wait for more, as all other work waits for it. */
+  holdsOverdraft(job: Job): boolean;
   inputOf(job: Job): Omit<TransformInput, 'controller'>;
   /** Takes over the result's memory. It is not called for a run that was aborted. */
-  done(job: Job, transformed: Transformed): void;
+  done(job: Job, transformed: Transformed, isRetry: boolean): void;
 }
 
 /**
@@ -68,7 +70,7 @@ export class FeedTransforms<Job extends { bytes: number }> {
     this.#retryLimit ??= pLimit(Math.ceil(this.#runner.concurrency / 2));
     return this.#retryLimit(async () => {
       if (this.#isCurrent(job, controller))
-        this.#end(job, controller, await this.#runner.run('retry', job.bytes, take));
+        this.#end(job, controller, await this.#runner.run('retry', this.#bytesToAwait(job), take), true);
     });
   }
 
@@ -95,25 +97,29 @@ export class FeedTransforms<Job extends { bytes: number }> {
     let job: Job | undefined;
     this.#asked[priority]++;
     this.#asked.idle++;
-    const transformed = await this.#runner.run(priority, this.#waiting.peek()?.bytes ?? 0, () => {
+    const transformed = await this.#runner.run(priority, this.#bytesToAwait(this.#waiting.peek()), () => {
       this.#asked.idle--;
       job = this.#next() && this.#waiting.shift();
       if (job) this.#controllers.set(job, controller);
       return job && { ...this.#client.inputOf(job), controller };
     });
     this.#asked[priority]--;
-    if (job) this.#end(job, controller, transformed);
+    if (job) this.#end(job, controller, transformed, false);
     this.begin();
+  }
+
+  #bytesToAwait(job: Job | undefined): number {
+    return job && !this.#client.holdsOverdraft(job) ? job.bytes : 0;
   }
 
   #isCurrent(job: Job, controller: AbortController): boolean {
     return this.#controllers.get(job) === controller;
   }
 
-  #end(job: Job, controller: AbortController, transformed: Transformed | undefined): void {
+  #end(job: Job, controller: AbortController, transformed: Transformed | undefined, isRetry: boolean): void {
     if (transformed && this.#isCurrent(job, controller)) {
       this.#controllers.delete(job);
-      this.#client.done(job, transformed);
+      this.#client.done(job, transformed, isRetry);
     } else transformed?.release();
   }
 }

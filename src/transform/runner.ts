@@ -59,7 +59,8 @@ export class TransformRunner {
     const reservation = this.budget.reserve();
     // The budget may be full of items that only a transform can free, so each wait for it has a way out. This one
     // counts as small work, for which paused and failing feeds give up their memory.
-    await reservation.grow(Math.min(bytes, limit * SMALL_SHARE), () => this.#recordBytes < limit * LEAST_SHARE);
+    const mustGoOn = () => this.#recordBytes < limit * LEAST_SHARE;
+    if (bytes > 0) await reservation.grow(Math.min(bytes, limit * SMALL_SHARE), mustGoOn);
     if (sliceSpent()) await nextSlice();
     const input = take();
     if (!input) return void reservation.release();

@@ -198,6 +198,35 @@ describe('during an outage', () => {
     ]);
   });
 
+  test.each([[[]], [(record) => record]])(
+    'many versions of one item share a commit (transform: %o)',
+    async (transform) => {
+      let version = 0;
+      const { open, sink, events } = await rig({
+        '/feed': () => rss(item('a', `<title>${Math.min(++version, 20)}</title>`)),
+      });
+      const repair = breakDown(sink, 'write');
+      const source = open({ transform });
+      for (let n = 0; n < 20; n++) await expect(source.pollOnce()).rejects.toThrow('down');
+      const commits = [];
+      source.on('commit', ({ records }) => commits.push(records));
+      repair();
+      await source.pollOnce();
+      expect([commits, events.item.map(({ value }) => value.title)]).toEqual([[20], upTo(20)]);
+    },
+  );
+
+  test('a commit whose answer was lost is reported once the store shows it', async () => {
+    const { open, store, saves } = await rig({ '/feed': feedOf('ba') });
+    saves.mockImplementationOnce(async (changes) => {
+      for (const [key, value] of changes) store.values.set(key, value);
+      throw new Error('timed out');
+    });
+    const source = open();
+    await source.start();
+    expect(await next(source, 'commit')).toMatchObject({ records: 2, feeds: 1 });
+  });
+
   test('any run of failures, lost answers and restarts after a commit delivers each item once, in order', async () => {
     const steps = fc.array(fc.constantFrom('works', 'sink fails', 'store fails', 'answer lost', 'load fails'), {
       maxLength: 12,
@@ -293,6 +322,21 @@ describe('maxBufferBytes', () => {
     source.addFeed(url('/good'));
     await until(() => events.item.length === 1);
     expect(source.status().feeds[0].lastError).toMatchObject({ code: 'sink' });
+  });
+
+  test("nor stop another feed's transform", async () => {
+    const routes = { '/good': feedOf(''), '/bad': rolling(Infinity, 'x'.repeat(20_000)) };
+    const { open, url, sink, events } = await rig(routes);
+    const write = (records) =>
+      records.every(({ value }) => value.id === 'a') ? sink.write(records) : Promise.reject(new Error('no'));
+    const feeds = [url('/bad'), url('/good')];
+    const config = { feeds, sink: { write }, pollIntervalMs: 5, maxBufferBytes: MIB, stopTimeoutMs: 1 };
+    const source = open({ ...config, transform: (record) => record });
+    await source.start();
+    await until(() => source.status().buffer.bytes > MIB);
+    routes['/good'] = rss(item('a', `<description>${'y '.repeat(20_000)}</description>`));
+    await until(() => events.item.length > 0);
+    expect(events.item.map(({ value }) => value.id)).toEqual(['a']);
   });
 
   test('nor can a paused feed, which finds its items again', async () => {
