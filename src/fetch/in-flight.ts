@@ -1,7 +1,7 @@
 // The fetches in flight. A signal has one listener however many share it, and none once they are done.
-import type { FetchRequest } from './types.js';
 
-export interface Fetch extends Pick<FetchRequest, 'signal' | 'reusesSignal'> {
+export interface Fetch {
+  signal: AbortSignal;
   fetcher: object;
   cancel(reason: unknown): void;
 }
@@ -11,7 +11,6 @@ export interface Fetch extends Pick<FetchRequest, 'signal' | 'reusesSignal'> {
  * it held in memory, here whole documents.
  */
 const fetches: Fetch[] = [];
-const heard = new WeakSet<AbortSignal>();
 
 function onAbort({ target }: Event): void {
   for (const { signal, cancel } of fetches.filter(({ signal }) => signal === target)) cancel(signal.reason);
@@ -19,8 +18,7 @@ function onAbort({ target }: Event): void {
 
 export function beginFetch(fetch: Fetch): void {
   fetches.push(fetch);
-  if (heard.has(fetch.signal)) return;
-  heard.add(fetch.signal);
+  // Adding the same listener again does nothing.
   fetch.signal.addEventListener('abort', onAbort);
 }
 
@@ -30,10 +28,8 @@ export function endFetch(fetch: Fetch): void {
   if (index < 0) return;
   fetches[index] = fetches.at(-1) as Fetch;
   fetches.pop();
-  const { signal, reusesSignal } = fetch;
-  if (reusesSignal || fetches.some((other) => other.signal === signal)) return;
-  heard.delete(signal);
-  signal.removeEventListener('abort', onAbort);
+  const { signal } = fetch;
+  if (!fetches.some((other) => other.signal === signal)) signal.removeEventListener('abort', onAbort);
 }
 
 export function cancelFetches(fetcher: object, reason: unknown): void {

@@ -31,7 +31,7 @@ export function createFetcher(options: FetcherOptions): Fetcher {
 
   const run = <T>(request: FetchRequest, verb: string, work: (context: FetchContext) => Promise<T>) =>
     new Promise<T>((resolve, reject) => {
-      const { feed, signal, reservation, onSilence, reusesSignal } = request;
+      const { feed, signal, reservation, onSilence } = request;
       signal.throwIfAborted();
       if (closed) throw stopped();
       const timeoutMs = feed.http.timeoutMs ?? DEFAULT_TIMEOUT_MS;
@@ -58,7 +58,7 @@ export function createFetcher(options: FetcherOptions): Fetcher {
       const keepMs = request.page ? BRIEF_KEEP_MS : keepMsFor(feed.settings.timing);
       const context = new FetchContext(resources, feed, deadline, reserve, keepMs);
 
-      const fetch = { fetcher: resources, signal, reusesSignal, cancel };
+      const fetch = { fetcher: resources, signal, cancel };
       beginFetch(fetch);
       work(context).then((reply) => {
         finish();

@@ -41,8 +41,6 @@ export interface FetchRequest {
   /** Called once the server has sent next to nothing for half a second. */
   onSilence?(): void;
   signal: AbortSignal;
-  /** Whether the signal will serve many more fetches. Its listener then stays, which spares adding it each time. */
-  reusesSignal?: boolean;
 }
 
 export interface FetchReply extends SentSecrets {

@@ -62,7 +62,7 @@ class Requests implements Reservation {
     const { stages, feed, slot, signal, stats } = this.input;
     const began = performance.now();
     try {
-      const request = { feed, reservation: this, onSilence: () => slot.silent(), signal, reusesSignal: true, ...what };
+      const request = { feed, reservation: this, onSilence: () => slot.silent(), signal, ...what };
       this.last = await stages.fetcher.fetch(request);
       stages.scheduler.retryAfter.answered(feed.host);
       stats.bytes += this.last.body?.length ?? 0;

@@ -40,10 +40,6 @@ const CANCELLED = new RssSourceError('stopped', 'Cancelled, since the feed was p
 /** A feed whose secrets this process lacks is not failed at once: its program may be about to give them. */
 const GIVEN_MS = 2000;
 
-/** Controllers that were never aborted: an AbortController costs as much as handling a 304. */
-const spareControllers: AbortController[] = [];
-const MOST_SPARE = 256;
-
 /** The one owner of a configured feed's phase, state and status. Only one poll or reset of it runs at a time. */
 export class PolledFeed implements Scheduled, OutboxOwner {
   /** The key in the store. */
@@ -321,7 +317,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     this.#phase = 'polling';
     const listeners = this.#takeListeners();
     const stats = this.#newStats();
-    const controller = spareControllers.pop() ?? new AbortController();
+    const controller = new AbortController();
     this.#controller = controller;
     const [{ signal }, stages, feed, now] = [controller, this.#stages, this.feed, Date.now()];
     const { problem, publicUrl: url, host } = feed;
@@ -341,7 +337,6 @@ export class PolledFeed implements Scheduled, OutboxOwner {
       return this.#tell(listeners, resultOf(url, { deferred: true }));
     }
     this.#controller = undefined;
-    if (spareControllers.length < MOST_SPARE) spareControllers.push(controller);
 
     const ended: Ended = { error: polled.error, deferred: deferred || outbox.isClosed };
     const hasRetries = !refusal && !deferred && !!outbox.failed?.size;

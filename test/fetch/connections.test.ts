@@ -182,10 +182,10 @@ test('a signal has one listener for all its fetches, and none after them', async
   expect(getEventListeners(signal, 'abort')).toHaveLength(0);
 });
 
-test('a reused signal keeps one listener, which cancels a later fetch of any fetcher', async () => {
+test('a signal that has served one fetch cancels a later one of any fetcher', async () => {
   const [server, mute] = [await answering(), await silent()];
   const controller = new AbortController();
-  const request = { signal: controller.signal, reusesSignal: true };
+  const request = { signal: controller.signal };
   await fetcherWith().get(server.url(), {}, request);
   const later = fetcherWith().get(mute.url(), {}, request);
   expect(getEventListeners(controller.signal, 'abort')).toHaveLength(1);
