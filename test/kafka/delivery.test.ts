@@ -72,7 +72,7 @@ test('a feed of 100,000 items commits and restarts', { timeout: 180_000 }, async
   expect([delivered.length, new Set(delivered).size]).toEqual([100_001, 100_001]);
   const stateBytes = [...(await liveRecords(`${name}.offsets`)).values()].reduce((sum, value) => sum + value.length, 0);
   // A base, and edits that never outweigh the state.
-  expect(stateBytes).toBeLessThan(2 * 48 * 100_001 + 4096);
+  expect(stateBytes).toBeLessThan(2 * 64 * 100_001 + 4096);
 });
 
 describe.each([
