@@ -144,6 +144,14 @@ export class Committer {
     this.#freeMemory([outbox], false);
   }
 
+  /** Like `close`, after a commit of it that has begun. Unlike a paused outbox, it never yields its memory meanwhile. */
+  async release(outbox: Outbox): Promise<Found[]> {
+    this.#waiting.delete(outbox);
+    outbox.pause();
+    if (this.#committing?.outboxes.includes(outbox)) await this.#committing.ended;
+    return this.close(outbox);
+  }
+
   /** Gives up the outbox, without waiting for a commit that has begun. Gives what it still held. */
   close(outbox: Outbox): Found[] {
     const found = outbox.close();

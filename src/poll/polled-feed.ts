@@ -465,9 +465,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     this.#revived = false;
     this.#history.clearFailures();
     this.#changed();
-    if (!outbox) return [];
-    await this.#stages.committer.pause(outbox);
-    return this.#stages.committer.close(outbox);
+    return outbox ? this.#stages.committer.release(outbox) : [];
   }
 
   #changed(): void {

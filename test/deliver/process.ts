@@ -64,18 +64,22 @@ export function createProcess(config, { limit, documentOf, emit, dropped, expect
     return polls.get(key).ended;
   }
 
-  async function pause(key) {
+  async function cancel(key) {
     polls.get(key)?.controller.abort();
     await polls.get(key)?.ended;
+  }
+
+  async function pause(key) {
+    await cancel(key);
     await committer.pause(outboxes.get(key));
   }
 
   /** Gives what the feed held. */
   async function release(key) {
-    await pause(key);
+    await cancel(key);
     const outbox = outboxes.get(key);
     outboxes.delete(key);
-    return committer.close(outbox);
+    return committer.release(outbox);
   }
 
   return { budget, held, committer, outboxes, outboxOf, poll, pause, release };
