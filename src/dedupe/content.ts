@@ -18,7 +18,7 @@ const CHARACTERS_A_STEP = 32 * 1024;
 /** White space counts only as a break between words. */
 export const squeeze = (text: string): string => text.replace(/\s{2,}|[^\S ]/g, ' ').trim();
 
-/** Gathers the content of some HTML from its tokens. A class, since V8 cannot inline callbacks that are made for each text. */
+/** Gathers the content of some HTML from its tokens. */
 class HtmlContent implements TokenizerCallbacks {
   words = '';
   paths = '';

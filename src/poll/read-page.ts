@@ -141,7 +141,6 @@ function* describe(
   return item;
 }
 
-/** Not nested: V8 makes a hidden class for each generator closure, which keeps all that it sees in memory. */
 function* describeAll(
   document: ReadDocument,
   reply: FetchReply,

@@ -23,7 +23,7 @@ const GROUP = { items: 128, bytes: 64 * 1024 };
 /** Estimates of memory in bytes: for an item's objects, a value in it, a character of it, and parsing one byte of it. */
 const COST = { item: 600, value: 64, character: 2, parsing: 16 };
 
-/** The copy of the document as text ends here. It must not last while items wait for a batch, or V8 moves it twice. */
+/** The copy of the document as text ends here. It would take memory while items wait for a batch. */
 function* outlineOf(utf8: Buffer, options: ReadOptions): ReadSteps<Outline> {
   const source = sourceOf(utf8);
   yield;

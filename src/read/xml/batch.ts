@@ -34,11 +34,6 @@ const queues = new Map<string, { envelope: Envelope; jobs: UnparsedItem[] }>();
 /** Of the jobs that came since the queues were last empty. */
 let queuedWeight = 0;
 let stopGathering: (() => void) | undefined;
-/**
- * The first batches are small. If a garbage collection finds nearly all objects that a literal has ever made alive, V8
- * makes all its later ones in old space, and a whole batch's would then stay until a full collection.
- */
-let mostWeight = BATCH_WEIGHT / 32;
 
 /**
  * feedsmith's reading of each job, or nothing if one of them is at fault. Each item is marked with an id that no feed
@@ -68,7 +63,7 @@ function takeBatch(jobs: UnparsedItem[]): UnparsedItem[] {
   let weight = 0;
   const over = jobs.findIndex((job) => {
     weight += job.weight;
-    return weight > mostWeight;
+    return weight > BATCH_WEIGHT;
   });
   return jobs.splice(0, over < 0 ? jobs.length : Math.max(over, 1));
 }
@@ -77,7 +72,7 @@ function takeBatch(jobs: UnparsedItem[]): UnparsedItem[] {
 async function gather(): Promise<void> {
   // The caller has yet to queue its other items.
   await Promise.resolve();
-  for (let before = 0; queuedWeight > before && queuedWeight < mostWeight / 2; ) {
+  for (let before = 0; queuedWeight > before && queuedWeight < BATCH_WEIGHT / 2; ) {
     before = queuedWeight;
     await new Promise<void>((resolve) => {
       stopGathering = resolve;
@@ -92,7 +87,6 @@ async function drain(): Promise<void> {
   for (const [key, queue] of queues) {
     if (sliceSpent()) await nextSlice();
     const batch = takeBatch(queue.jobs);
-    mostWeight = Math.min(BATCH_WEIGHT, mostWeight * 1.2);
     const items = parse(queue.envelope, batch);
     if (items || batch.length === 1) for (const [index, job] of batch.entries()) job.resolve(items?.[index]);
     else queue.jobs.unshift(...batch.map((job) => ({ ...job, weight: Number.POSITIVE_INFINITY })));
@@ -115,6 +109,6 @@ export function parseItem(envelope: Envelope, xml: string, elements: number): Pr
     queues.set(key, queue);
     queuedWeight += weight;
     if (queuedWeight === weight) void drain();
-    else if (queuedWeight >= mostWeight / 2) stopGathering?.();
+    else if (queuedWeight >= BATCH_WEIGHT / 2) stopGathering?.();
   });
 }
