@@ -16,6 +16,8 @@ const MARKER =
   /^(?:(?:api|app|access|auth|feed|rss|user|private|secret)[-_]?)?(?:private|tokens?|secrets?|auth|keys?)(?:[-_]?(?:feeds?|rss|podcasts?))?$/i;
 const EXTENSION = /\.(?:rss2?|xml|atom|json|rdf|php|aspx?|html?|mp3|m4a)(?:\.gz)?$/i;
 const MASKED = /\*\*\*[\da-f]*/g;
+/** A name and its value, or a value alone, as in `/proxy?https://…`. */
+const PARAMETER = /(?<=[?&;])(?:([^?&;=#]+)=([^&;#]*)|[^?&;=#]+)/g;
 const SHORTEST_TOKEN = 8;
 const DEEPEST_URL = 4;
 
@@ -71,7 +73,8 @@ function maskUrl(url: string, isSecret: IsSecretParam, found: UrlToken[], depth:
     return standIn(percentDecode(written));
   };
   const authority = host.replace(/(?<=^[^:]*:).*(?=@)/, (password) => hide(password, ':'));
-  const query = rest.replace(/(?<=[?&;])([^?&;=#]+)=([^&;#]*)/g, (pair, name: string, value: string) => {
+  const query = rest.replace(PARAMETER, (pair, name: string | undefined, value: string) => {
+    if (name === undefined) return maskInner(pair, isSecret, found, depth + 1);
     if (!isSecret(name)) return `${name}=${maskInner(value, isSecret, found, depth + 1)}`;
     return depth === 0 ? pair : `${name}=${hide(value, `${percentDecode(name)}=`)}`;
   });

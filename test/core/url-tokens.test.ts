@@ -27,6 +27,8 @@ test.each([
     '/p?u=https%3A%2F%2Fann%3A***ed3e713d28c4%40b.test%2F',
   ],
   [`/p?u=https://b.test/auth/${TOKEN}/rss`, '/p?u=https://b.test/auth/***ed3e713d28c4/rss'],
+  [`/p?${encodeURIComponent(`https://b.test/?key=${TOKEN}`)}`, '/p?https%3A%2F%2Fb.test%2F%3Fkey%3D***ed3e713d28c4'],
+  [`/index.php?/private/${TOKEN}`, '/index.php?/private/***ed3e713d28c4'],
 ])('%s has the key %s', (path, key) => {
   expect(feedKey(at(path))).toBe(at(key));
   expect(feedKey(at(key))).toBe(at(key));
@@ -56,6 +58,7 @@ test.each([
   `/${TOKEN}/private/feed`,
   `/florida-keys/${TOKEN}`,
   `/authors/${TOKEN}`,
+  '/index.php?/news/feed&rss&a%20b',
   '/proxy?url=https%3a%2f%2fb.test%2ffeed%3fkeyword%3da+b&q=100%',
 ])('%s is its own key', (path) => {
   expect(feedKey(at(path))).toBe(at(path));
