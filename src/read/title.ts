@@ -4,13 +4,21 @@ import { decodeText } from './xml/text.js';
 
 /** Each program on a title's way to the feed may have escaped it once more. */
 const MOST_ESCAPES = 4;
-/** Only attributes with values count, so that `a <b and c> d` has no tag. */
-const TAG = /<(?:\/([a-z]+)|([a-z]+)(?:\s+[\w:-]+\s*=\s*(?:"[^"<]*"|'[^'<]*'|[^\s"'<>]+))*)\s*>/gi;
-const POWER = /(?<=\d)<sup>([-−]?\d+)<\/sup>/gi;
+const VALUE = String.raw`\s*=\s*(?:"[^"<]*"|'[^'<]*'|[^\s"'<>]+)`;
+/** The first attribute needs a value, so that `a <b and c> d` has no tag. */
+const ATTRIBUTES = String.raw`(?:\s+[\w:-]+${VALUE}(?:\s+[\w:-]+(?:${VALUE})?)*)?`;
+const TAG = new RegExp(String.raw`<(?:/([a-z]+)|([a-z]+)${ATTRIBUTES})\s*>`, 'gi');
+const POWER = /(?<=\d)<sup(?:\s[^<>]*)?>([^<>]{1,20})<\/sup>/gi;
+
+function raised(written: string): string | undefined {
+  const power = decodeText(written).trim().replace(/^[−–]/, '-');
+  if (/^[-+]?\d+$/.test(power)) return [...power].map((sign) => '⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻'['0123456789+-'.indexOf(sign)]).join('');
+  return /^[-+]?\d+\.\d+$/.test(power) ? `^${power}` : undefined;
+}
 
 /** Without its tags, `10<sup>6</sup>` would read as 106. */
 export const withRaisedPowers = (html: string): string =>
-  html.replace(POWER, (_, power: string) => [...power].map((digit) => '⁰¹²³⁴⁵⁶⁷⁸⁹'[Number(digit)] ?? '⁻').join(''));
+  html.replace(POWER, (element, power: string) => raised(power) ?? element);
 
 function withoutTagPairs(text: string): string {
   const open = new Map<string, RegExpExecArray[]>();

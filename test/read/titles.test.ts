@@ -30,6 +30,11 @@ test.each([
   ['<i class="icon"></i> Live <span></span> now', 'Live now'],
   ['10<sup>6</sup> t of CO<sub>2</sub> by the 1<sup>st</sup>', '10⁶ t of CO2 by the 1st'],
   ['The <code><b></code> element', 'The <b> element'],
+  [
+    '10<sup class="a">6</sup>, 10<sup>–3</sup>, 10<sup>&minus;3</sup> and 10<sup>2.5</sup>',
+    '10⁶, 10⁻³, 10⁻³ and 10^2.5',
+  ],
+  ['<a href="/a.pdf" download>Timetable</a>', 'Timetable'],
   ...[
     'List<String> and Map<K, V>',
     'Vec<U> or <T>x</T>',
