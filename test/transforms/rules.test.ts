@@ -38,6 +38,14 @@ test.for([
   ['x', '𐐷x', false],
   ['Nestle', 'Nestlé™ buys', true],
   ['Lodz', 'Łódź', true],
+  ['Nestle', 'Nestléⓒ buys', true],
+  ['Tesla', 'Tesla¹² says', true],
+  ['10⁶', 'About 10⁶ litres', true],
+  ['106', 'About 10⁶ litres', false],
+  ['km2', '5 km²', true],
+  ['הממשלה', 'פנייה לממשלה', true],
+  ['הכנסת', 'ובכנסת', true],
+  ['הר', 'בר', false],
   ['Tromsø', 'Tromso', false],
   ['coeur', 'Le cœur', true],
   ['Viet', 'Việt Nam', true],
@@ -255,4 +263,15 @@ test.for([
 
 test.for([keep, drop, route])('%o checks its rules at once', (make) => {
   expect(() => make({ titel: 'a' })).toThrow(/titel: unknown option/);
+});
+
+test.for([
+  ['vaccine', 'The vaccine<sup><a href="#n">2</a></sup> works', true],
+  ['COVID-19', '<i>COVID-19</i><SUP class="note">3,4</SUP>', true],
+  ['106', '10<sup>6</sup> litres', false],
+  ['km2', '5 km<sup>2</sup>', true],
+  ['21st', 'The 21<sup>st</sup>', true],
+  ['東京都', '<ruby>東京<rp>(</rp><rt>とうきょう</rt><rp>)</rp></ruby>都', true],
+])('what is raised above the line neither splits nor lengthens a word: %s in %s', ([words, content, expected]) => {
+  expect(matches({ words }, recordOf({ content, contentType: 'html' }).value)).toBe(expected);
 });

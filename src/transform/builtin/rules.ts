@@ -11,8 +11,13 @@ import { Phrase, type Spelling, spellingOf } from './words.js';
 
 type Field = 'title' | 'text' | 'author' | 'link' | 'categories';
 
+/** A footnote's number or a power, which is no part of the word or the number before it. */
+const RAISED_NUMBER = /<sup\b(?<=(?:\p{L}{3}|[\d>])<sup)(?=[^<>]*>(?:<[^<>]*>){0,3}\d)/giu;
+/** The reading that stands above a Japanese or Chinese word, and the tags that would split the word. */
+const RUBY = /<r[pt]\b[^<>]*>[^<]*|<\/?(?:ruby|r[bpt])\b[^<>]*>/gi;
+
 const textOf = (text: string | undefined, type: ContentType | undefined) =>
-  text && (type === 'text' ? text : htmlToText(text));
+  text && (type === 'text' ? text : htmlToText(text.replace(RAISED_NUMBER, ' $&').replace(RUBY, '')));
 
 /** An item's fields as rules search them. Each is worked out once, and only if a rule asks. */
 class Searched {

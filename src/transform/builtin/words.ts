@@ -32,13 +32,20 @@ export interface Spelling {
   accents: Map<number, string>;
 }
 
+/** A raised number behind a word or a number is a footnote or a power. Behind a unit, as in m², it is part of it. */
+const RAISED_NUMBER = /(?<=\p{L}{3}|\d)[⁰¹²³⁴-⁹]/gu;
+
+/** In Unicode's compatible form, in which raised signs are letters and digits that must not join the word before. */
+const normalized = (text: string) =>
+  text
+    .replace(/[™℠ⓒⓡ]/g, ' $&')
+    .replace(RAISED_NUMBER, ' $&')
+    .normalize('NFKC');
+
 export function spellingOf(text: string): Spelling {
   const accents = new Map<number, string>();
   let removed = 0;
-  const letters = text
-    // As letters these would join the name before them.
-    .replace(/[™℠]/g, ' $&')
-    .normalize('NFKC')
+  const letters = normalized(text)
     .replace(MAY_BE_ACCENTED, (run) => run.normalize('NFD'))
     .replace(OWN_LETTER, (letter) => letter.normalize('NFC'))
     .replace(OPTIONAL_MARK, '')
@@ -101,9 +108,10 @@ export class Phrase {
   readonly #caseSensitive: boolean;
 
   constructor(typed: string, caseSensitive: boolean) {
-    const plain = typed.normalize('NFKC').replace(HYPHEN, '-').replace(SPACE, ' ').replace(/\s+/g, ' ').trim();
-    // Behind the preposition ل the Arabic article loses its alef.
-    const forms = new Set([plain, plain.replace(/^الل?/, 'لل')]);
+    const plain = normalized(typed).replace(HYPHEN, '-').replace(SPACE, ' ').replace(/\s+/g, ' ').trim();
+    // Behind the preposition ل the Arabic article loses its alef, and ב, כ and ל take the place of the Hebrew one.
+    const hebrew = [...'בכל'].map((preposition) => plain.replace(/^ה(?=[א-ת]{3})/, preposition));
+    const forms = new Set([plain, plain.replace(/^الل?/, 'لل'), ...hebrew]);
     const hasLetters = /[\p{L}\p{N}]/u.test(plain);
     this.#forms = [...forms].map((form) =>
       hasLetters
