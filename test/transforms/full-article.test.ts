@@ -182,6 +182,7 @@ test('a fragment narrows the page only if the item is that part of it', async ()
   const more = [
     ...['comments', 'respond', 'notes', 'comment-7'].map((id) => titled(`/a#${id}`, 'North pier opens')),
     titled('/a?reworded#comments', 'Harbour opens its pier'),
+    titled('/a?reworded#notes', 'Harbour opens its pier'),
     titled('/a?comment#comment-7', 'By Ann', remark),
   ].join('');
   const { site, source, byId } = await sourceOf({}, fullArticle(), { more });
@@ -194,7 +195,31 @@ test('a fragment narrows the page only if the item is that part of it', async ()
   const seen = byId((record) => [outcomeOf(record), record.value.fullContent?.includes('missed')]);
   const { '/a?comment#comment-7': comment, ...others } = seen;
   expect(comment).toEqual([false, true]);
-  expect(Object.values(others)).toEqual(Array(5).fill([true, false]));
+  expect(Object.values(others)).toEqual(Array(6).fill([true, false]));
+});
+
+test.for(['from-our-correspondent', 'a-reply-to-critics'])('#%s is no comment', async (id) => {
+  const { site, source, sink } = await sourceOf({}, fullArticle(), { more: titled(`/a#${id}`, 'North pier opens') });
+  site.routes['/a'] = page(`<title>North pier opens</title><section id="${id}">${STORY}</section>`);
+  await source.pollOnce();
+  expect(sink.records[0].value.fullContent).toContain(STORY);
+});
+
+test('reads styles that carry meaning, empty elements in XHTML, and a paywall in RDFa', async () => {
+  const styled =
+    '<p>It holds 10<span style="vertical-align:super">6</span> t, for <b style="text-decoration:line-through">10 <i>coins</i></b> 8.</p>';
+  const pages = {
+    '/styled': page(article(styled)),
+    '/xhtml': page(article('', '<script src="a.js"/><title/>'), 'application/xhtml+xml'),
+    '/paid': page(article('<p>Subscribe to read on.</p>', '<meta property="isAccessibleForFree" content="false">')),
+  };
+  const { source, byId } = await sourceOf(pages, [fullArticle(), plainText()]);
+  await source.pollOnce();
+  expect(byId(({ headers, value }) => headers['rss.article.error'] ?? value.text)).toEqual({
+    '/styled': expect.stringContaining('It holds 10⁶ t, for ~~10 coins~~ 8.'),
+    '/xhtml': expect.stringContaining('The north pier'),
+    '/paid': 'paywall',
+  });
 });
 
 test.for([{}, { selector: 'article' }])(

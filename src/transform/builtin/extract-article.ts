@@ -48,6 +48,9 @@ export interface ArticleSource {
   title: string;
   teaser: string;
   lazySources: readonly string[];
+  /** The tag that means what a style does, and the elements for which it does. */
+  styles: [string, RegExp][];
+  styled: RegExp;
 }
 
 /** What a page says of an article that is not free. */
@@ -109,7 +112,11 @@ function paywallOf(document: Document): Paywall | undefined {
   const scripts = document.querySelectorAll('script[type*="ld+json" i]').map(({ textContent }) => textContent);
   // Much of this JSON is invalid.
   const json = scripts.find((text) => /"isAccessibleForFree"\s*:\s*"?(?:https?:\S{10,15}\/)?false/i.test(text));
-  if (!json && !document.querySelector('[itemprop=isAccessibleForFree][content=false i]')) return undefined;
+  if (
+    !json &&
+    !document.querySelector(':is([itemprop=isAccessibleForFree], [property$=isAccessibleForFree])[content=false i]')
+  )
+    return undefined;
   const wordCount = Number(/"wordCount"\s*:\s*"?(\d+)/.exec(json ?? '')?.[1] ?? 0);
   const paidPart = /"hasPart"\s*:[\s[]*\{[^{}]*?"cssSelector"\s*:\s*"(\.[a-z][\w-]*)"/i.exec(json ?? '')?.[1];
   const lacksPaidPart = paidPart && !document.querySelectorAll(paidPart).some((each) => each.textContent.trim());
@@ -130,6 +137,18 @@ function undoScripting(document: Document, lazySources: readonly string[]): void
     const code = document.createElement('code');
     code.append(script.textContent);
     script.replaceWith(code);
+  }
+}
+
+/** Readability drops styles, also those that raise, lower or strike text. */
+function putStylesInTags(document: Document, { styles, styled }: ArticleSource): void {
+  for (const element of document.querySelectorAll('body [style]')) {
+    for (const [tag, pattern] of styled.test(element.localName) ? styles : []) {
+      if (!pattern.test(element.getAttribute('style') ?? '')) continue;
+      const inner = document.createElement(tag);
+      for (const child of element.childNodes) inner.append(child);
+      element.append(inner);
+    }
   }
 }
 
@@ -169,14 +188,22 @@ function narrowToPart(document: Document, { id, title, teaser }: ArticleSource):
   const part = document.querySelectorAll('body [id]').find((each) => id && each.id === id);
   if (!part?.querySelector('p')) return;
   const [name, opening] = [lettersOf(title), lettersOf(teaser).slice(0, 40)];
+  const text = lettersOf(part.textContent);
+  const isQuoted = opening !== '' && text.includes(opening);
   let isItem: boolean;
-  if (/comment(?!ary)|[ck]omm?ent[aá]|respond|repl(?:y|ies)|discussion|disqus|reacties/i.test(id)) {
-    isItem = opening !== '' && lettersOf(part.textContent).includes(opening);
+  if (
+    /comment(?!ary)|[ck]omm?ent[aá]|respond(?![a-z])|repl(?:y|ies)(?![-_]to[-_][a-z])|discussion|disqus|reacties/i.test(
+      id,
+    )
+  ) {
+    isItem = isQuoted;
     if (!isItem) part.remove();
   } else {
     const headings = part.querySelectorAll('h1, h2, h3, h4');
     const namesThePage = document.querySelectorAll('title, h1').some((h) => lettersOf(h.textContent).includes(name));
-    isItem = !name || !namesThePage || headings.some((heading) => lettersOf(heading.textContent) === name);
+    // Feeds often give an article another headline than its page does, so that alone does not make the item a part.
+    const isPost = !namesThePage && (isQuoted || text.includes(name));
+    isItem = !name || isPost || headings.some((heading) => lettersOf(heading.textContent) === name);
   }
   if (isItem) document.querySelector('body')?.replaceChildren(part);
 }
@@ -205,6 +232,7 @@ export function extractArticle(
   }
   unwrapNoscript(document);
   narrowToPart(document, job);
+  putStylesInTags(document, job);
   // By default Readability keeps the players of a few sites only.
   const allowedVideoRegex =
     /\/\/(?:[\w-]+\.)?(?:youtube(?:-nocookie)?|vimeo|dailymotion|twitch|qq|archive|wikimedia)\.|\/\/(?:player|video|embed)s?\.|^[^\s?#]{0,200}\/(?:embed|player)\b/i;
@@ -217,6 +245,7 @@ export const HELPERS = [
   copyChildren,
   paywallOf,
   undoScripting,
+  putStylesInTags,
   fileNameOf,
   unwrapNoscript,
   lettersOf,

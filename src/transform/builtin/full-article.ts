@@ -12,7 +12,7 @@ import { readArticle, startThread } from './article-thread.js';
 import type { Linkedom } from './extract-article.js';
 import { feedTextOf, objectionTo } from './judge-article.js';
 import { fitsLimits, jsonBytes, LIMITS } from './limits.js';
-import { LAZY_SOURCES, WEB_URL } from './markup.js';
+import { LAZY_SOURCES, STYLED, STYLES, WEB_URL } from './markup.js';
 import { BadStatus, HTML_TYPE, isTemporaryStatus, NoArticle, pageOf, refreshOf } from './page.js';
 import { loadPeers } from './peers.js';
 import { repeatEarlier } from './repeat.js';
@@ -89,7 +89,16 @@ export function fullArticle(options: FullArticleOptions = {}): Transform {
     if (!(await runInSlices(fitsLimits(html, LIMITS.pageElements), signal))) throw new NoArticle('too-large');
     const id = percentDecoded(link.hash.slice(1));
     const teaser = id && feedTextOf(item).slice(0, 200);
-    const job = { html, selector, id, title: item.title, teaser, lazySources: LAZY_SOURCES };
+    const job = {
+      html,
+      selector,
+      id,
+      title: item.title,
+      teaser,
+      lazySources: LAZY_SOURCES,
+      styles: STYLES,
+      styled: STYLED,
+    };
     const found = await readArticle(paths, job, signal);
     const stated = URL.parse(found.base, url);
     return { response, url, found, fitsEncoding, base: stated?.protocol.startsWith('http') ? stated.href : url };

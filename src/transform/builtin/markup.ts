@@ -26,11 +26,13 @@ const BLOCK =
 const NOT_PROSE = /^(?:audio|math|picture|pre|select|svg|textarea|video|xmp)$/;
 
 /** The tag that means what a style does. */
-const STYLES = Object.entries({
+export const STYLES = Object.entries({
   sup: /vertical-align\s*:\s*super/i,
   sub: /vertical-align\s*:\s*sub/i,
   s: /text-decoration(?:-line)?\s*:[^;:]*line-through/i,
 });
+/** The elements that hold text themselves, and so can hold one of those tags. */
+export const STYLED = /^(?:[abipu]|big|cite|code|d[dt]|div|em|font|h[1-6]|label|li|mark|small|span|strong|t[dh]|time)$/;
 
 const isElement = (node?: Node | null): node is Element => Boolean(node && 'attribs' in node);
 const isBlank = (node: Node) => node.type === ElementType.Comment || ('data' in node && !node.data.trim());
@@ -60,8 +62,8 @@ function sourceOf(attributes: Attributes): string | undefined {
 }
 
 class Writer {
-  /** The URL of the last picture or player. A `<noscript>` often repeats it. */
-  #lastSource: string | undefined;
+  /** The last picture or player. A `<noscript>` before or after one often repeats it. */
+  #last: { source: string; inNoscript: boolean } | undefined;
   #inNoscript = 0;
 
   /** `keepsLines` is undefined where line breaks must be left as they are. */
@@ -98,7 +100,7 @@ class Writer {
     else if (keepsLines !== undefined && /white-space\s*:\s*(?:pre|break-spaces)/i.test(style)) keepsLines = true;
     else if (keepsLines && BLOCK.test(name)) keepsLines = false;
     let inside = this.write(children, keepsLines);
-    for (const [tag, pattern] of /^(?:span|font|a|b|i|em|strong|p)$/.test(name) ? STYLES : []) {
+    for (const [tag, pattern] of STYLED.test(name) ? STYLES : []) {
       if (pattern.test(style)) inside = `<${tag}>${inside}</${tag}>`;
     }
     return `${start}${inside}</${name}>`;
@@ -106,8 +108,9 @@ class Writer {
 
   #isRepeat(source: string | undefined): boolean {
     if (!source) return false;
-    const isRepeat = this.#inNoscript > 0 && source === this.#lastSource;
-    this.#lastSource = source;
+    const inNoscript = this.#inNoscript > 0;
+    const isRepeat = source === this.#last?.source && (inNoscript || this.#last.inNoscript);
+    this.#last = { source, inNoscript: inNoscript && !isRepeat };
     return isRepeat;
   }
 

@@ -17,6 +17,10 @@ export class BadStatus extends NoArticle {
   }
 }
 
+/** In XHTML `<script/>` is empty. Read as HTML, it would hold the rest of the page. */
+const EMPTY_ELEMENT =
+  /<(script|style|title|textarea|iframe|noscript|template|select|object|video|audio|a)(\s[^<>]*)?\/>/g;
+
 export interface DecodedPage {
   html: string;
   /** Whether its bytes fit its character set. */
@@ -35,7 +39,8 @@ export async function pageOf(response: Response): Promise<DecodedPage> {
     defaultEncoding: utf8 ? 'utf-8' : 'windows-1252',
     maxBytes: 16 * 1024,
   };
-  const html = decodeBuffer(bytes, options);
+  const text = decodeBuffer(bytes, options);
+  const html = /xhtml/i.test(type ?? '') ? text.replace(EMPTY_ELEMENT, '<$1$2></$1>') : text;
   if (type ? html.startsWith('%PDF-') : !html.trimStart().startsWith('<')) throw new NoArticle('not-html');
   if (/^utf-8$/i.test(getEncoding(bytes, options))) return { html, fitsEncoding: utf8 };
   // Text in another character set is hardly ever valid UTF-8 by chance.
