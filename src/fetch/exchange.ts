@@ -19,13 +19,21 @@ export interface HttpResponse {
 /** The connection failed before any response came. */
 export class NoResponse extends Error {}
 
-const CLOSING_TAG = /<\/(?:[\w.-]+:)?(?:rss|feed|rdf|html)\s*>\s*(?:<!--(?:(?!-->).)*-->\s*)*$/is;
+const ROOT = /<((?:[\w-]+:)?(?:rss|feed|rdf|html))[\s>]/i;
+const NO_MARKUP = /<!\[CDATA\[.*?(?:\]\]>|$)|<!--.*?(?:-->|$)/gs;
+/** The root's tags are looked for this near to each end of the body. */
+const END_BYTES = 4096;
 
-/** Whether a body shows by its own end that it is a whole feed or page. */
+/** Without its zero bytes, a tag in UTF-16 reads as in any other encoding. */
+const asAscii = (bytes: Buffer) => bytes.toString('latin1').replaceAll('\0', '');
+
+/** Whether a body shows that it is a whole feed or page. Whatever follows the closing tag does not matter. */
 function isWhole(body: Buffer): boolean {
-  // Without its zero bytes, a tag in UTF-16 reads as in any other encoding.
-  const tail = body.subarray(-4096).toString('latin1').replaceAll('\0', '');
-  if (!tail.trimEnd().endsWith('}')) return CLOSING_TAG.test(tail);
+  const head = asAscii(body.subarray(0, END_BYTES));
+  if (!/^[^<]*\{\s*"/.test(head)) {
+    const root = ROOT.exec(head.replace(NO_MARKUP, ''))?.[1] ?? 'html';
+    return new RegExp(`</${root}\\s*>`, 'i').test(asAscii(body.subarray(-END_BYTES)).replace(NO_MARKUP, ''));
+  }
   try {
     JSON.parse(new TextDecoder().decode(body));
     return true;

@@ -187,8 +187,14 @@ test.each([
     Buffer.from('<a:feed><a:entry/></a:feed >\n<!-- cached -->\n'),
     Buffer.from('\ufeff<rdf:RDF><item/></rdf:RDF>', 'utf16le'),
     Buffer.from('{"items":[{"id":"a"}]}'),
+    ...['\n<!-- cached', '\nPHP Warning: x', '<script>if (x) {}'].map((junk) => Buffer.from(`<rss></rss>${junk}`)),
+    Buffer.from('<p>No start tag</p></html>'),
   ];
   const cut = [
+    '<rss><item><description><html></html>',
+    '<rss><item><rdf:RDF></rdf:RDF>',
+    '<rss><!-- </rss>',
+    '{"items":[{"content_html":"<html></html>',
     '<rss><channel><item></item>',
     '<rss><channel></channel></rss',
     '<rss><![CDATA[</rss> and',
