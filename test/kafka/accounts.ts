@@ -30,10 +30,12 @@ export const servedIn = (requests: Request[], n: number) =>
 
 /**
  * A gap tells of an item if it was reported for a document that the item had left, and no later than the first such
- * document from which a host wrote its own finds. A gap after that one is about other items.
+ * document from which a host wrote its own finds. A gap after that one is about other items. An item on which the
+ * transform had failed does not count, since its retry may overtake those that wait before it.
  */
-function isInGap(n: number, { requests, records, gaps }: History): boolean {
-  const latest = records.reduce(
+function isInGap(n: number, { requests, records, gaps, failed }: History): boolean {
+  const inOrder = records.filter((record) => !failed.has(record.n));
+  const latest = inOrder.reduce(
     (least, { request: { host, oldest }, writer }) => (host === writer && oldest > n ? Math.min(least, oldest) : least),
     Number.POSITIVE_INFINITY,
   );
