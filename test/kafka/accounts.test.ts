@@ -14,6 +14,11 @@ test.each([
   ['no gap', 'lost with no gap', (h) => h.gaps.pop()],
   ['a gap before it', 'lost with no gap', (h) => Object.assign(h.gaps[0], { host: 0, at: 1 })],
   ['a gap at a later poll', 'lost with no gap', (h) => Object.assign(h.gaps[0], { at: 3 })],
+  [
+    'a gap after a retry that overtook it',
+    'lost in a kill',
+    (h) => h.failed.add(3) && Object.assign(h.gaps[0], { at: 3 }),
+  ],
   ['no kill', 'lost by a host that was not killed', (h) => h.killed.clear()],
   ['a second holder', 'lost by a host that was not killed', (h) => Object.assign(h.requests[2], { oldest: 2 })],
   ['a kill long after', 'lost before its host was killed', (h) => h.killed.set(0, 3)],
