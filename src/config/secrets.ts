@@ -141,10 +141,11 @@ export function urlSecrets(url: URL, params?: ParamRules): Secret[] {
   return [...secrets, ...authSecrets(login), { ...credential(userInfo), replacement: '//' }];
 }
 
-/** The tokens in a URL's path, and the secrets of the URLs among its parameters. */
-export function tokenSecrets(url: URL, params?: ParamRules): Secret[] {
+/** The tokens in a URL's path, and the secrets of the URLs among its parameters, less those that `publicUrl` shows. */
+export function tokenSecrets(url: URL, params: ParamRules | undefined, publicUrl: string | undefined): Secret[] {
   return tokensOf(withoutCredentials(url, params), params)
     .tokens.flatMap(({ value, prefix }) => [suspect(value, prefix), ...tokensIn(value)])
+    .filter(({ value }) => !publicUrl?.includes(value))
     .map((secret) => ({ ...secret, digested: true }));
 }
 
@@ -339,7 +340,7 @@ export function httpSecrets({ headers = {}, auth, tls, proxy }: HttpOptions, par
 
 /** One feed's secrets. `publicUrl` is given if it was configured. */
 export function feedSecrets(shared: Secrets, url: URL, publicUrl: string | undefined): Secrets {
-  const tokens = tokenSecrets(url, shared.params).filter(({ value }) => !publicUrl?.includes(value));
+  const tokens = tokenSecrets(url, shared.params, publicUrl);
   return shared.with([...urlSecrets(url, shared.params), ...(publicUrl ? hiddenParts(url, publicUrl) : []), ...tokens]);
 }
 

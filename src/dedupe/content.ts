@@ -1,5 +1,6 @@
 import { Tokenizer, type TokenizerCallbacks } from 'htmlparser2';
 import type { Steps } from '../runtime/slices.js';
+import { squeeze } from '../runtime/text.js';
 import type { ContentType } from '../types/item.js';
 import { hostAndPath } from './urls.js';
 
@@ -14,9 +15,6 @@ const URL_ATTRIBUTES = new Set(['href', 'src', 'srcset', 'poster', 'data', 'cite
 const INLINE = /^(?:a|abbr|b|code|del|em|font|i|img|ins|mark|s|small|span|strong|sub|sup|u|wbr)$/;
 const TINY = /^\s*[01](?:px)?\s*$/;
 const CHARACTERS_A_STEP = 32 * 1024;
-
-/** White space counts only as a break between words. */
-export const squeeze = (text: string): string => text.replace(/\s{2,}|[^\S ]/g, ' ').trim();
 
 /** Gathers the content of some HTML from its tokens. */
 class HtmlContent implements TokenizerCallbacks {

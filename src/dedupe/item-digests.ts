@@ -1,8 +1,10 @@
 // What this file computes is stored. A change to it, or to how a field is read, needs a new scheme: see "Changing what
 // is stored" in docs/development.md.
+
 import type { ReadItem } from '../read/types.js';
 import type { Steps } from '../runtime/slices.js';
-import { contentOf, squeeze } from './content.js';
+import { squeeze } from '../runtime/text.js';
+import { contentOf } from './content.js';
 import { bitsOf, checksum, digest, ID_BITS, VERSION_BITS } from './digest.js';
 import { canonical, hostAndPath, unsigned, withoutSession } from './urls.js';
 

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { sha256 } from '../config/http.js';
+import { HOUR } from '../runtime/clock.js';
 
 const cacheKeys = new WeakMap<object, string>();
 
@@ -35,7 +36,7 @@ export class ExpiringMap<V> {
   }
 
   /** Returns the value, whether or not there was room for it. */
-  set(key: string, value: V, lifeMs = 3_600_000, size = 1): V {
+  set(key: string, value: V, lifeMs = HOUR, size = 1): V {
     const now = performance.now();
     if (now - this.#sweptAt > SWEEP_MS) {
       this.#sweptAt = now;

@@ -3,13 +3,14 @@ import type { Socket } from 'node:net';
 import { totalmem } from 'node:os';
 import Client from 'undici/lib/dispatcher/client.js';
 import type { Timing } from '../config/feed.js';
+import { MINUTE } from '../runtime/clock.js';
 import type { ReplyHeaders } from './headers.js';
 import { MAX_HEAD_BYTES } from './reply-head.js';
 
 /** For a connection that waits for no poll. Other feeds and pages of its host may still come. */
 export const BRIEF_KEEP_MS = 30_000;
 /** Few servers keep an idle connection for longer. */
-const MAX_KEEP_MS = 600_000;
+const MAX_KEEP_MS = 10 * MINUTE;
 /** Half of the local ports of Linux, which all connections through one proxy or NAT share. */
 const MAX_IDLE_CONNECTIONS = 14_000;
 /** What an idle TLS connection holds, nearly all of it outside V8's heap. */

@@ -1,11 +1,12 @@
 import type { LookupAddress, RecordWithTtl } from 'node:dns';
 import { Resolver } from 'node:dns/promises';
 import pLimit from 'p-limit';
+import { HOUR } from '../runtime/clock.js';
 import { ExpiringMap } from './cache.js';
 import type { ResolverConfig } from './resolver-config.js';
 
 const MAX_NAMES = 100_000;
-const MAX_TTL_MS = 3_600_000;
+const MAX_TTL_MS = HOUR;
 /** How long the addresses of one family wait for those of the other, which some name servers never give. */
 const OTHER_FAMILY_MS = 1000;
 /** The codes for a name whose servers are dead. The system would hang on it too. */

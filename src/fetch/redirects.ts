@@ -22,8 +22,7 @@ function linkTarget(context: FetchContext, link: string | undefined, from: URL, 
   }
   const url = new URL(link, from);
   const { publicUrl, secrets } = context.feed;
-  const tokens = tokenSecrets(url, secrets.params).filter(({ value }) => !publicUrl.includes(value));
-  context.noteReceived([...urlSecrets(url, secrets.params), ...tokens]);
+  context.noteReceived([...urlSecrets(url, secrets.params), ...tokenSecrets(url, secrets.params, publicUrl)]);
   if (url.protocol === 'http:' || url.protocol === 'https:') return url;
   throw new RssSourceError('blocked', `the server leads to a ${url.protocol} URL; only http and https are fetched`);
 }

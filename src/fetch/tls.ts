@@ -10,6 +10,7 @@ import {
   type TLSSocket,
 } from 'node:tls';
 import { anonymousTls, isFeedOrigin, parsePin, sha256, type TlsOptions } from '../config/http.js';
+import { HOUR } from '../runtime/clock.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
 import { cacheKeyOf, ExpiringMap } from './cache.js';
 import type { Deadline } from './deadline.js';
@@ -70,7 +71,7 @@ function handshakeFailure(error: unknown, socket: TLSSocket, host: string): unkn
 const MAX_CONTEXTS = 256;
 const MAX_SESSION_BYTES = 64 * 1024 * 1024;
 /** OpenSSL's default. A server that has forgotten a session just makes a full handshake. */
-const SESSION_MS = 2 * 3_600_000;
+const SESSION_MS = 2 * HOUR;
 
 /** Starts TLS on open sockets. Equal options share one context, and sessions are resumed. */
 export class TlsClient {

@@ -3,7 +3,7 @@ import type { Item } from '../dedupe/item.js';
 import type { OlderItems } from '../dedupe/older-items.js';
 import type { Scheme } from '../dedupe/scheme.js';
 import { LIMITS } from '../read/limits.js';
-import { RssSourceError } from '../runtime/errors.js';
+import { isTemporaryStatus, RssSourceError } from '../runtime/errors.js';
 import { bytesOf } from '../runtime/memory-budget.js';
 import { nextSlice, runInSlices, sliceSpent } from '../runtime/slices.js';
 import type { FeedDocument } from './feed-document.js';
@@ -23,7 +23,7 @@ export interface Walk {
 const MOST_MISSED_BYTES = 128 * 2 ** 20;
 
 function isTransient({ code, status = 0 }: RssSourceError): boolean {
-  if (code === 'http') return status >= 500 || status === 408 || status === 429;
+  if (code === 'http') return isTemporaryStatus(status);
   // A cut-off body or a maintenance page is a parse error.
   return code === 'timeout' || code === 'network' || code === 'tls' || code === 'parse';
 }

@@ -62,6 +62,9 @@ export class StateBlockedError extends RssSourceError {
   }
 }
 
+/** Whether a request that got this HTTP status may work later. */
+export const isTemporaryStatus = (status: number): boolean => status === 408 || status === 429 || status >= 500;
+
 /** The message of whatever was thrown. A failed connection to several addresses has none of its own. */
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join('; ');

@@ -1,5 +1,6 @@
 import type { EventEmitter } from 'eventemitter3';
 import type { Feed } from '../config/feed.js';
+import { setNewest } from '../runtime/bounded-map.js';
 import type { Log } from '../runtime/log.js';
 import type { RssSourceEvents } from '../types/events.js';
 
@@ -27,10 +28,7 @@ export class ArticleOutcomes {
     const name = outcome === 'no-link' ? undefined : URL.parse(link)?.host;
     if (!name) return;
     const host = this.#hosts.get(name) ?? { outcomes: [], isLogged: false };
-    this.#hosts.delete(name);
-    this.#hosts.set(name, host);
-    const [oldest = ''] = this.#hosts.keys();
-    if (this.#hosts.size > MOST_HOSTS) this.#hosts.delete(oldest);
+    setNewest(this.#hosts, name, host, MOST_HOSTS);
 
     host.outcomes = [...host.outcomes, outcome].slice(-LAST);
     const failures = host.outcomes.filter((each) => each !== 'ok');

@@ -3,7 +3,7 @@ import { problemsOf, refuse, transformSpecSchema } from '../../config/entry-poin
 import { withAbsoluteUrls } from '../../read/html.js';
 import { Resolver } from '../../read/links.js';
 import { MINUTE } from '../../runtime/clock.js';
-import { messageOf, RssSourceError } from '../../runtime/errors.js';
+import { isTemporaryStatus, messageOf, RssSourceError } from '../../runtime/errors.js';
 import { runInSlices } from '../../runtime/slices.js';
 import type { FeedItem, FeedRecord } from '../../types/item.js';
 import type { ArticleContext, PageResponse, Transform } from '../../types/transform.js';
@@ -13,7 +13,7 @@ import type { Linkedom } from './extract-article.js';
 import { feedTextOf, objectionTo } from './judge-article.js';
 import { fitsLimits, jsonBytes, LIMITS } from './limits.js';
 import { LAZY_SOURCES, STYLED, STYLES, WEB_URL } from './markup.js';
-import { BadStatus, HTML_TYPE, isTemporaryStatus, NoArticle, pageOf, refreshOf } from './page.js';
+import { BadStatus, HTML_TYPE, NoArticle, pageOf, refreshOf } from './page.js';
 import { loadPeers } from './peers.js';
 import { repeatEarlier } from './repeat.js';
 import { Robots } from './robots.js';

@@ -8,8 +8,6 @@ export const HTML_TYPE = /^\s*(?:text\/html|application\/xhtml\+xml)\s*(?:[;,]|$
 /** Why the teaser stays. Its message becomes a header, so it holds nothing that a server wrote. */
 export class NoArticle extends Error {}
 
-export const isTemporaryStatus = (status: number): boolean => status === 408 || status === 429 || status >= 500;
-
 /** The page, or its robots.txt, came with this status. */
 export class BadStatus extends NoArticle {
   constructor(readonly status: number) {

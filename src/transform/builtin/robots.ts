@@ -1,6 +1,9 @@
 import robotsParser from 'robots-parser';
+import { setNewest } from '../../runtime/bounded-map.js';
+import { DAY } from '../../runtime/clock.js';
+import { isTemporaryStatus } from '../../runtime/errors.js';
 import type { TransformContext } from '../../types/transform.js';
-import { BadStatus, isTemporaryStatus, NoArticle } from './page.js';
+import { BadStatus, NoArticle } from './page.js';
 
 /** The package's types describe an ES module, but it is a CommonJS function. */
 const parse = robotsParser as unknown as typeof robotsParser.default;
@@ -9,7 +12,7 @@ type RobotsFile = ReturnType<typeof parse>;
 /** The product in the default `User-Agent`. */
 const AGENT = 'kafka-rss-source';
 /** RFC 9309 lets a crawler keep the file for a day, and ignore what follows its first 500 KiB. */
-const KEPT_MS = 86_400_000;
+const KEPT_MS = DAY;
 const MOST_CHARACTERS = 500 * 1024;
 const MOST_ORIGINS = 1000;
 
@@ -37,10 +40,7 @@ export class Robots {
     const shared = known && known.until > Date.now() && (await known.rules.catch(() => undefined));
     if (shared) return shared;
     const rules = fetchRules(origin, context);
-    this.#byOrigin.delete(origin);
-    this.#byOrigin.set(origin, { rules, until: Date.now() + KEPT_MS });
-    const [oldest = ''] = this.#byOrigin.keys();
-    if (this.#byOrigin.size > MOST_ORIGINS) this.#byOrigin.delete(oldest);
+    setNewest(this.#byOrigin, origin, { rules, until: Date.now() + KEPT_MS }, MOST_ORIGINS);
     return rules;
   }
 }

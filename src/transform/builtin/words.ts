@@ -1,4 +1,5 @@
 // Finds words and phrases as a reader would, in any script.
+import { squeeze } from '../../runtime/text.js';
 
 export const HYPHEN = /[\p{Pd}\u2043\u2212]/gu;
 export const SPACE = /[\p{Zs}\u200b]/gu;
@@ -45,21 +46,19 @@ const normalized = (text: string) =>
 export function spellingOf(text: string): Spelling {
   const accents = new Map<number, string>();
   let removed = 0;
-  const letters = normalized(text)
+  const plain = normalized(text)
     .replace(MAY_BE_ACCENTED, (run) => run.normalize('NFD'))
     .replace(OWN_LETTER, (letter) => letter.normalize('NFC'))
     .replace(OPTIONAL_MARK, '')
     .replace(HAS_SAME, (sign) => SAME[sign] ?? sign)
     .replace(INVISIBLE, '')
     .replace(HYPHEN, '-')
-    .replace(SPACE, ' ')
-    .replace(/\s{2,}|[^\S ]/g, ' ')
-    .trim()
-    .replace(ACCENTS, (marks, at: number) => {
-      accents.set(at - removed - 1, marks);
-      removed += marks.length;
-      return '';
-    });
+    .replace(SPACE, ' ');
+  const letters = squeeze(plain).replace(ACCENTS, (marks, at: number) => {
+    accents.set(at - removed - 1, marks);
+    removed += marks.length;
+    return '';
+  });
   return { letters, folded: letters.toLowerCase().toUpperCase().replaceAll('-', ' '), accents };
 }
 
