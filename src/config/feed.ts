@@ -42,6 +42,7 @@ export interface FeedSettings {
   /** In the order in which they run. */
   transforms: readonly Transform[];
   echoedSecrets: 'mask' | 'keep';
+  hub: FeedOptions['hub'];
   /** From `publicParams` and `secretParams`. */
   params: ParamRules | undefined;
   /** Those of `http`. */
@@ -102,6 +103,7 @@ export const DEFAULT_SETTINGS: FeedSettings = {
   labels: undefined,
   transforms: [],
   echoedSecrets: 'mask',
+  hub: undefined,
   params: undefined,
   secrets: httpSecrets({}),
 };
@@ -136,6 +138,7 @@ export function overlay(base: FeedSettings, options: FeedOptions, fromSpec?: Fro
     labels: Object.keys(options.labels ?? {}).length > 0 ? { ...base.labels, ...options.labels } : base.labels,
     transforms: transforms.length > 0 ? [...base.transforms, ...transforms] : base.transforms,
     echoedSecrets: options.echoedSecrets ?? base.echoedSecrets,
+    hub: options.hub ?? base.hub,
     params,
     secrets: http === base.http && params === base.params ? base.secrets : httpSecrets(http, params),
   };

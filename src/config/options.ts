@@ -106,6 +106,25 @@ export interface FeedOptions<Extra = unknown> {
    * @defaultValue none
    */
   secretParams?: readonly string[];
+  /**
+   * With `push`: the WebSub hub to subscribe to in place of the one that the feed names, or `false` for none. `topic` is
+   * the URL by which the hub knows the feed; by default it is the feed's own.
+   * @defaultValue the hub that the feed names, and Google's for a YouTube channel
+   */
+  hub?: false | { url: string; topic?: string };
+}
+
+/** Lets WebSub hubs announce news, so that a feed is polled at once. */
+export interface PushOptions {
+  /** Where hubs reach `pushHandler`. Each subscription's callback is a path below it. */
+  url: string;
+  /** At least 16 characters, the same in every process. Callback paths and signing secrets are derived from it. */
+  secret: string;
+  /**
+   * The least time between scheduled polls of a feed whose hub has proved itself.
+   * @defaultValue 15 minutes
+   */
+  pollIntervalMs?: number;
 }
 
 /** The options that overrule the guess at which query parameters are secret. */
@@ -265,6 +284,8 @@ export interface RssSourceOptions<Extra = unknown> extends FeedOptions<Extra> {
    * @defaultValue `'auto'` with the Kafka store, else one task
    */
   tasks?: 'auto' | FixedTask;
+  /** Subscribes to the WebSub hubs of feeds. Without it, feeds are only polled. */
+  push?: PushOptions;
   /** The Kafka health check, and when to give up. */
   health?: HealthOptions;
   /**

@@ -29,7 +29,7 @@ type Defaulted =
   | 'format'
   | 'key'
   | 'stopTimeoutMs';
-type Optional = 'sink' | 'offsetStore' | 'transaction' | 'logger';
+type Optional = 'sink' | 'offsetStore' | 'transaction' | 'logger' | 'push';
 
 /** What a feed is checked against and laid over. */
 export interface FeedRules extends Pick<RssSourceOptions, 'kafka' | 'deadLetterTopic'> {
@@ -166,10 +166,10 @@ export function resolveConfig(config: RssSourceOptions, fromSpec?: FromSpec): { 
   const ofFeeds = listProblems(inputs, { needsTopic: !config.sink && config.topic === undefined, topics });
   refuse([...new Set([...problems, ...combinationProblems(config), ...ofFeeds])]);
 
-  const { sink, offsetStore, transaction, logger, health } = config;
+  const { sink, offsetStore, transaction, logger, push, health } = config;
   const settings: Settings = {
     ...rulesOf(config, fromSpec),
-    ...{ sink, offsetStore, transaction, logger },
+    ...{ sink, offsetStore, transaction, logger, push },
     concurrency: config.concurrency ?? 64,
     concurrencyPerHost: config.concurrencyPerHost ?? 4,
     transformConcurrency: config.transformConcurrency ?? 16,

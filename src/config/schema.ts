@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { messageOf } from '../runtime/errors.js';
 import { httpSchema } from './http-schema.js';
 import { kafkaSchema, topicSchema } from './kafka.js';
+import { withoutSecrets } from './secrets.js';
 import { transformSchema } from './transform-schema.js';
 
 const isFunction = (value: unknown) => typeof value === 'function';
@@ -33,6 +34,18 @@ const text = z.string().min(1);
 export const urlSchema = z
   .string()
   .refine((url) => /^\s*https?:\/\//i.test(url) && URL.canParse(url), 'must be an absolute http or https URL');
+
+/** A URL that is shown to others, or stored. */
+const openUrl = urlSchema.refine(
+  (url) => !URL.canParse(url) || withoutSecrets(url) === new URL(url).href,
+  'must have no login, token or fragment',
+);
+
+const push = z.strictObject({
+  url: openUrl.refine((url) => !url.includes('?'), 'must have no query'),
+  secret: z.string().min(16, 'must have at least 16 characters'),
+  pollIntervalMs: z.number().min(0).optional(),
+});
 
 const schedule = z
   .union([z.string(), z.strictObject({ cron: z.string(), timezone: text.optional() })], {
@@ -77,6 +90,9 @@ const feedOptions = z
     echoedSecrets: z.enum(['mask', 'keep']),
     publicParams: z.array(text),
     secretParams: z.array(text),
+    hub: z.union([z.literal(false), z.strictObject({ url: openUrl, topic: openUrl.optional() })], {
+      error: 'must be false or { url, topic }, with http or https URLs that hold no secret',
+    }),
   })
   .partial();
 
@@ -114,6 +130,7 @@ export const sourceSchema = feedOptions
     key: oneOf(['id', 'feed', 'link', null], isFunction, 'a function'),
     deadLetterTopic: topicSchema,
     tasks: z.union([z.literal('auto'), fixedTask], "must be 'auto' or { index, count }, both whole numbers"),
+    push,
     health: z.strictObject({ intervalMs: timerMs, timeoutMs: timerMs, stopAfterMs: timerMs }).partial(),
     stopTimeoutMs: timerMs,
     logger: withMethods('warn', 'error'),
