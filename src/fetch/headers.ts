@@ -1,7 +1,8 @@
+import LinkHeader from 'http-link-header';
 import type { HttpOptions } from '../config/http.js';
 import { isHeaderValue } from '../config/http.js';
 import type { Secrets } from '../config/secrets.js';
-import type { Validators } from './types.js';
+import type { HeaderLink, Validators } from './types.js';
 import { createUnzstd } from './zstd.js';
 
 export const USER_AGENT = 'kafka-rss-source/0.2';
@@ -124,10 +125,26 @@ export function promoted(headers: ReplyHeaders, names: readonly string[], secret
   return Object.fromEntries(entries);
 }
 
-/** Servers send UTF-8 here unescaped; escaping its bytes keeps them as they came. */
+/** Servers send UTF-8 in URLs unescaped; escaping its bytes keeps them as they came. */
+const escapeBytes = (url: string) =>
+  url.replace(/[\x80-\xff]/g, (byte) => `%${byte.charCodeAt(0).toString(16).toUpperCase()}`);
+
 export function locationOf(headers: ReplyHeaders): string | undefined {
-  return lastOf(headers, 'location')?.replace(
-    /[\x80-\xff]/g,
-    (byte) => `%${byte.charCodeAt(0).toString(16).toUpperCase()}`,
-  );
+  const location = lastOf(headers, 'location');
+  return location && escapeBytes(location);
+}
+
+/** The parser's time grows with the square of a run of spaces. */
+const MAX_LINK_LENGTH = 8192;
+
+/** The links of a `Link` header. A line that is malformed or too long gives none. */
+export function linksOf(header: ReplyHeaders[string], base: string): HeaderLink[] {
+  return [header ?? []].flat().flatMap((line) => {
+    try {
+      const refs = line.length > MAX_LINK_LENGTH ? [] : LinkHeader.parse(escapeBytes(line)).refs;
+      return refs.map(({ uri, rel = '', type }) => ({ href: new URL(uri, base).href, rel: rel.toLowerCase(), type }));
+    } catch {
+      return [];
+    }
+  });
 }

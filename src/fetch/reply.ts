@@ -1,8 +1,8 @@
 import type { Secrets } from '../config/secrets.js';
 import type { FetchContext } from './context.js';
 import type { HttpResponse } from './exchange.js';
-import { contentTypeOf, lastOf, maxAgeMs, promoted, usableValidators } from './headers.js';
-import type { FetchReply, Validators } from './types.js';
+import { contentTypeOf, lastOf, linksOf, maxAgeMs, promoted, type ReplyHeaders, usableValidators } from './headers.js';
+import type { FetchReply, HeaderLink, Validators } from './types.js';
 
 /**
  * A class, as is all that a poll holds while it waits for its turn. Once V8 has seen the objects of a literal live that
@@ -19,6 +19,7 @@ export class Reply implements FetchReply {
   readonly maxAgeMs: number | undefined;
   readonly promoted: Record<string, string> | undefined;
   movedTo: string | undefined;
+  readonly #link: ReplyHeaders[string];
 
   constructor(context: FetchContext, url: URL, response: HttpResponse, sent: Validators, viaPublic: boolean) {
     const { status, body, headers } = response;
@@ -41,5 +42,10 @@ export class Reply implements FetchReply {
       : sent;
     this.maxAgeMs = maxAgeMs(headers, Date.now());
     this.promoted = body && http.promoteHeaders ? promoted(headers, http.promoteHeaders, context.secrets) : undefined;
+    this.#link = body && headers.link;
+  }
+
+  get links(): HeaderLink[] {
+    return linksOf(this.#link, this.servedUrl);
   }
 }

@@ -43,6 +43,15 @@ export interface FetchRequest {
   signal: AbortSignal;
 }
 
+/** One relation of a `Link` header. */
+export interface HeaderLink {
+  /** Absolute, secrets included. */
+  href: string;
+  /** In lower case. */
+  rel: string;
+  type?: string;
+}
+
 export interface FetchReply extends SentSecrets {
   /** The final HTTP status. */
   status: number;
@@ -55,6 +64,8 @@ export interface FetchReply extends SentSecrets {
   contentType?: string;
   /** With `anyStatus`. Secrets included. */
   headers?: IncomingHttpHeaders;
+  /** Of a document. They are parsed each time that they are asked for. */
+  readonly links?: readonly HeaderLink[];
   validators: Validators;
   /** The new address, secrets included, if the feed's own URL redirects permanently. */
   movedTo?: string;

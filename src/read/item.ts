@@ -63,6 +63,8 @@ export interface Draft {
 
 export interface HeadDraft extends Pick<Draft, 'title' | 'link' | 'authors' | 'languages'> {
   olderPage?: Reference;
+  hub?: Reference;
+  self?: Reference;
   ttlMs?: number;
   skip?: SkipTimes;
 }
@@ -136,8 +138,13 @@ function roughCut(text: string | undefined): string | undefined {
   return cut(text, limit) ?? (text?.slice(0, limit) || undefined);
 }
 
-export function finishHead({ title, link, authors, languages, olderPage, ttlMs, skip }: HeadDraft): Head {
-  const older = olderPage && absolute(olderPage);
+/** No server takes a longer URL. */
+function usableUrl(reference: Reference | undefined): string | undefined {
+  const url = reference && absolute(reference);
+  return url && url.length <= 16 * LIMITS.baseLength ? url : undefined;
+}
+
+export function finishHead({ title, link, authors, languages, olderPage, hub, self, ttlMs, skip }: HeadDraft): Head {
   const plain = title ? plainText(title) : '';
   const clean = title ? cleanTitle(title, plain) : '';
   // Cloned, since a part of a string keeps all of it in memory, and this lasts until the next poll.
@@ -148,8 +155,9 @@ export function finishHead({ title, link, authors, languages, olderPage, ttlMs, 
     author: cut(printable(joinAuthors(authors) ?? ''), LIMITS.copiedLength),
     language: languageOf(languages),
     dateLanguage: cut(languages[0], LIMITS.copiedLength),
-    // No server takes a longer URL.
-    olderPage: older && older.length <= 16 * LIMITS.baseLength ? older : undefined,
+    olderPage: usableUrl(olderPage),
+    hub: usableUrl(hub),
+    self: usableUrl(self),
     ttlMs,
     skip,
   });

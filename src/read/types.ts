@@ -84,6 +84,9 @@ export interface Head {
   /** The language as the feed states it, which helps to read its dates. */
   dateLanguage?: string;
   olderPage?: string;
+  /** The first WebSub hub that it names, and the URL by which hubs know it. */
+  hub?: string;
+  self?: string;
   ttlMs?: number;
   skip?: SkipTimes;
 }

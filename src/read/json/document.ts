@@ -10,7 +10,7 @@ import { invalidJson, type JsonObject, scanObject } from './scanner.js';
 const SEARCHED_BYTES = 64 * 1024;
 const AT_THE_TOP = /^(?:\xef\xbb\xbf|\s)*(?=\{\s*(?:["}]|$)|\[\s*[{"\]])/;
 const BELOW_WARNINGS = /(?<=[\n>])\{\s*"(?:version|title)"\s*:/;
-const HEAD_KEYS = ['title', 'home_page_url', 'author', 'authors', 'next_url', 'language'];
+const HEAD_KEYS = ['title', 'home_page_url', 'author', 'authors', 'next_url', 'language', 'hubs', 'feed_url'];
 const ERROR_KEYS = [
   'error',
   'errors',
@@ -94,6 +94,8 @@ export function* outlineJson(source: Source, start: number, options: ReadOptions
         authors: namesOf(feed.authors),
         languages: feed.language ? [feed.language] : [],
         olderPage: reference(feed.next_url),
+        hub: reference(feed.hubs?.find(({ type = 'WebSub' }) => /^(?:websub|pubsubhubbub)$/i.test(type))?.url),
+        self: reference(feed.feed_url),
       }),
     },
     items: (object.items ?? []).map(({ start, end, values }) => ({ start, end, values, context })),

@@ -214,6 +214,8 @@ export async function readHead(elements: Element[], scope: Scope): Promise<HeadD
     authors: authors.length > 0 ? authors : all(editors?.[0]),
     languages: all(item.dc?.languages, scope.language, scope.parent?.language),
     olderPage: reference(fixed, linkOf(item, 'prev-archive') ?? linkOf(item, 'next')),
+    hub: reference(fixed, linksOf(item, 'hub')?.[0]?.href),
+    self: reference(fixed, linksOf(item, 'self')?.[0]?.href),
     ttlMs: minutes && Math.round(minutes * 60_000),
     skip: skipped && skipTimesOf(skipped),
   };
