@@ -1,4 +1,4 @@
-import { feedKey, feedSchema, problemsOf, refuse } from '../config/entry-points.js';
+import { feedKey, feedSchema, maskedHttp, problemsOf, refuse } from '../config/entry-points.js';
 import { type FromOpmlOptions, fromOpml } from '../feeds/index.js';
 import { type FeedConfig, type ParamOptions, RssSourceError } from '../index.js';
 import { messageOf } from '../runtime/errors.js';
@@ -94,11 +94,10 @@ export async function importList(session: Session, file: string, flags: ImportFl
 
   if (flags.dryRun) {
     const entries = read(session.options.config === undefined ? {} : await loadConfig(session));
-    const feeds = entries.feeds.map(({ id, url, topic, labels }) => ({
-      id,
+    const feeds = entries.feeds.map(({ url, http, ...options }) => ({
+      ...options,
       url: url.split('#')[0] as string,
-      topic,
-      labels,
+      ...(http && { http: maskedHttp(http) }),
     }));
     return finish(entries, { feeds }, () => showFeeds(terminal, feeds));
   }

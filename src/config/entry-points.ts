@@ -5,6 +5,6 @@ export { kafkaSchema, kafkaSecrets, topicSchema } from './kafka.js';
 export { isRecord, problemsOf, refuse } from './problems.js';
 export { resolveConfig } from './resolve.js';
 export { feedSchema, sourceSchema, urlSchema } from './schema.js';
-export { createRedact, type Redact, safeCause } from './secrets.js';
+export { createRedact, maskedHttp, type Redact, safeCause } from './secrets.js';
 export { transformSpecSchema } from './transform-schema.js';
 export { tokenLikeParts, withPathTokens } from './url-tokens.js';

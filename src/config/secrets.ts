@@ -338,6 +338,14 @@ export function httpSecrets({ headers = {}, auth, tls, proxy }: HttpOptions, par
   return new Secrets([...ofHeaders, ...authSecrets(auth), ...tlsSecrets(tls), ...proxySecrets(proxy)], params);
 }
 
+/** Options that came from JSON, as they may be shown. */
+export function maskedHttp(http: HttpOptions): HttpOptions {
+  const { redact } = httpSecrets(http);
+  const masked = (name: string, value: unknown) =>
+    typeof value !== 'string' ? value : isCredentialHeader(name) ? REDACTED : redact(value);
+  return JSON.parse(JSON.stringify(http), masked);
+}
+
 /** One feed's secrets. `publicUrl` is given if it was configured. */
 export function feedSecrets(shared: Secrets, url: URL, publicUrl: string | undefined): Secrets {
   const tokens = tokenSecrets(url, shared.params, publicUrl);

@@ -171,3 +171,22 @@ test('--help, --version, and an error as JSON', async () => {
     error: { code: 'config', message: expect.stringContaining('--config') },
   });
 });
+
+test('import --dry-run shows every option of an entry, and none of its secrets', async () => {
+  const http = {
+    auth: { type: 'basic', username: 'ann', password: 'pw1' },
+    headers: { Host: 'other.example', Cookie: 'a=b', 'X-Client': 'k7Qw93hTz1x5' },
+    proxy: 'http://bob:sesame@proxy.example:3128',
+    tls: { rejectUnauthorized: false },
+  };
+  const feed = { url: 'https://example.org/feed', profile: 'partner', echoedSecrets: 'keep', http };
+  const dryRun = (...flags) => cli(['feeds', 'import', '-', '--dry-run', ...flags], { stdin: JSON.stringify([feed]) });
+  const shown = {
+    auth: { type: 'basic', username: 'ann', password: '***' },
+    headers: { Host: 'other.example', Cookie: '***', 'X-Client': '***' },
+    proxy: 'http://proxy.example:3128',
+    tls: http.tls,
+  };
+  expect((await dryRun('--json')).json.feeds).toEqual([{ ...feed, http: shown }]);
+  expect((await dryRun()).stdout).toContain(`profile="partner" echoedSecrets="keep" http=${JSON.stringify(shown)}`);
+});
