@@ -1,6 +1,6 @@
 import { crc32 } from 'node:zlib';
 import type { FeedSettings } from '../config/feed.js';
-import { RssSourceError } from '../runtime/errors.js';
+import { type ErrorCode, RssSourceError } from '../runtime/errors.js';
 import { unicodeEscape } from '../runtime/text.js';
 import type { Habit } from '../types/habit.js';
 
@@ -107,6 +107,11 @@ export interface FeedState {
   readonly stuck?: readonly ('etag' | 'lastModified')[];
   readonly retryAt?: number;
   readonly goneAt?: number;
+  /** When the feed's present run of failures began, and the code of the failure with which that was stored. */
+  readonly failingSince?: number;
+  readonly failingCode?: ErrorCode;
+  /** Where the feed redirects permanently, without secrets. */
+  readonly movedTo?: string;
 }
 
 export const NO_STATE: FeedState = { left: '', present: '' };
@@ -140,7 +145,8 @@ export const NO_VALIDATORS = { etag: undefined, lastModified: undefined, validat
 export function stateAt(state: FeedState, address: string): FeedState {
   if (state.address === address) return state;
   if (state.address === undefined) return { ...state, address };
-  return { ...state, ...NO_VALIDATORS, address, stuck: undefined, retryAt: undefined, goneAt: undefined };
+  const status = { retryAt: undefined, goneAt: undefined, failingSince: undefined, failingCode: undefined };
+  return { ...state, ...NO_VALIDATORS, ...status, address, stuck: undefined, movedTo: undefined };
 }
 
 /** What `status()` tells of a feed's last document and of its publisher. */

@@ -39,6 +39,9 @@ export class Requests {
     const request = this.list.editor.view.get<Request>(record);
     const requests = this.#waiting.get(key) ?? new Map<string, Request>();
     if (request && request.kind !== 'revive' && !requests.has(record)) this.#lastResetAt = performance.now();
+    // Every process that polls the feed's host keeps its own pause.
+    if (request?.kind === 'revive' && !requests.has(record) && !this.assignment.owns(key))
+      this.feeds.get(key)?.liftHostPause();
     if (request) requests.set(record, request);
     else requests.delete(record);
     if (requests.size > 0) this.#waiting.set(key, requests);

@@ -1,4 +1,6 @@
 import type { Feed } from '../config/feed.js';
+import { maskText } from '../config/mask.js';
+import { withoutSecrets } from '../config/secrets.js';
 import { type FeedState, validatorsFor, withFields, withTurnover } from '../dedupe/index.js';
 import type { Outbox } from '../deliver/outbox.js';
 import type { FetchReply, FetchRequest } from '../fetch/types.js';
@@ -13,6 +15,9 @@ import { dedupeDocument } from './dedupe-document.js';
 import { FeedDocument } from './feed-document.js';
 import type { Stages } from './stages.js';
 
+/** Of a longer address that a feed has moved to, only the origin is kept. */
+const LONGEST_URL = 2000;
+
 export interface PollInput {
   stages: Stages;
   feed: Feed;
@@ -26,7 +31,9 @@ export interface PollInput {
 }
 
 /** What a poll learnt of its feed. It keeps no document in memory. */
-export interface Polled extends Partial<Pick<FetchReply, 'status' | 'maxAgeMs' | 'movedTo'>> {
+export interface Polled extends Partial<Pick<FetchReply, 'status' | 'maxAgeMs'>> {
+  /** Where the reply says that the feed has moved, without secrets; `null` if it has not. Absent without a reply. */
+  movedTo?: string | null;
   error?: RssSourceError;
   head?: KeptHead;
   /** Whether it has added anything to the outbox. */
@@ -105,8 +112,14 @@ export async function pollFeed(input: PollInput): Promise<Polled> {
   slot.release(signal.aborted ? undefined : outcome);
   polled.status = reply?.status ?? polled.error?.status;
   polled.maxAgeMs = reply?.maxAgeMs;
-  polled.movedTo = reply?.movedTo;
+  polled.movedTo = reply && movedToOf(feed, reply);
   return polled;
+}
+
+function movedToOf(feed: Feed, reply: FetchReply): string | null {
+  if (!reply.movedTo) return null;
+  const url = withoutSecrets(reply.movedTo, feed.settings.params);
+  return feed.redact(maskText(feed.disguised || url.length > LONGEST_URL ? new URL(url).origin : url, feed, reply));
 }
 
 async function appendChanges(
@@ -146,7 +159,7 @@ async function appendChanges(
   return { head: result.head, seen: isBehind() ? undefined : outbox.state, appended };
 }
 
-/** A host's pause and a 410 outlive a restart; other failures change no state. */
+/** A host's pause and a 410 are stored at once. */
 function appendFailure(input: PollInput, error: RssSourceError): Polled {
   const { stages, feed, outbox } = input;
   const retryAt = pauseHost(input, error);

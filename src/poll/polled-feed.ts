@@ -1,21 +1,11 @@
 import type { Feed, FeedSettings } from '../config/feed.js';
-import { withoutSecrets } from '../config/secrets.js';
-import { encodeState, NO_STATE, presentTimes, startingState, stateAt, summaryOf } from '../dedupe/index.js';
+import { encodeState, startingState, stateAt } from '../dedupe/index.js';
 import type { Found } from '../deliver/change-queue.js';
 import { Outbox, type OutboxOwner } from '../deliver/outbox.js';
 import type { Delivery } from '../deliver/waiting-polls.js';
-import type { KeptHead } from '../read/types.js';
 import { asSourceError, errorStatus, RssSourceError } from '../runtime/errors.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
-import {
-  firstPollAt,
-  graceMs,
-  nextPollAt,
-  type Pace,
-  refusedPollAt,
-  retryPollAt,
-  spread,
-} from '../schedule/next-poll.js';
+import { deadPollAt, graceMs, spread } from '../schedule/next-poll.js';
 import type { Scheduled } from '../schedule/scheduler.js';
 import type { Slot } from '../schedule/slot.js';
 import type { PollResult, PollStats } from '../types/events.js';
@@ -61,11 +51,10 @@ export class PolledFeed implements Scheduled, OutboxOwner {
   #controller: AbortController | undefined;
   /** Those who have asked for a poll that has not begun yet. */
   #listeners: PollListener[] | undefined;
-  #lastHead: KeptHead | undefined;
   /** Its place among the feeds that were scheduled, until its second poll has been spread out by that. */
   #rank: number | undefined;
-  #maxAgeMs = 0;
-  #movedTo: string | undefined;
+  /** When it would have been polled but for its host's pause. */
+  #heldFrom: number | undefined;
   readonly #history = new PollHistory();
 
   constructor(feed: Feed, key: string, stages: Stages) {
@@ -96,6 +85,11 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     return this.#outbox?.state.retryAt !== undefined;
   }
 
+  /** When it would be polled if its host were not paused; never, if it is not scheduled. */
+  get wantedAt(): number {
+    return this.#phase === 'idle' ? Infinity : (this.#heldFrom ?? this.dueAt);
+  }
+
   get #gone(): boolean {
     return this.#outbox?.state.goneAt !== undefined && !this.#revived;
   }
@@ -113,8 +107,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     this.cancel();
     this.#feed = feed;
     if (!feed.problem) this.#outbox?.retarget(feed);
-    this.#movedTo = this.#lastHead = undefined;
-    this.#history.failures = 0;
+    this.#history.startOver();
     for (const listener of listeners ?? []) this.pollNow(listener);
     this.schedule();
   }
@@ -135,14 +128,34 @@ export class PolledFeed implements Scheduled, OutboxOwner {
 
   resume(): void {
     this.#paused = false;
+    this.#obeyStoredPause();
     this.markNeedsReload();
     this.schedule();
   }
 
-  /** Resumes polling a feed that a 410 stopped. */
+  /** Polls again a feed that a 410, its host's pause or a week of failures has stopped. */
   revive(): void {
+    const now = Date.now();
     this.#revived ||= this.#gone;
+    this.#history.notBefore = 0;
+    const wasStopped = this.liftHostPause() || deadPollAt(this.#outbox?.state.failingSince, now, now) > 0;
+    this.hostResumed();
     this.schedule();
+    if (wasStopped && this.#phase === 'scheduled') this.#stages.scheduler.set(this, now);
+  }
+
+  liftHostPause(): boolean {
+    return this.#stages.scheduler.retryAfter.lift(this.feed.host, Date.now());
+  }
+
+  /** Takes a lifted pause out of the state, where a restart would find it, and goes back to the feed's own time. */
+  hostResumed(): void {
+    const outbox = this.#outbox;
+    if (outbox && !outbox.isClosed && (outbox.state.retryAt ?? 0) > Date.now()) {
+      outbox.append({ ...outbox.state, retryAt: undefined });
+      this.flush();
+    }
+    if (this.#phase === 'scheduled') this.#stages.scheduler.set(this, this.wantedAt);
   }
 
   /** Another process may have written its state, which has to be compared with the store's before the next commit. */
@@ -156,8 +169,9 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     if (this.#outbox && this.active && this.#phase !== 'resetting') this.#stages.committer.push(this.#outbox);
   }
 
-  /** Saves validators that changed on a quiet poll, unless a successor has written the feed's state since. */
+  /** Saves what was not worth a write of its own, such as new validators, unless a successor has written since. */
   saveValidators(): void {
+    if (!this.feed.problem) this.#outbox?.refresh(this.#history.withFailure(this.#outbox.state));
     if (this.active && this.#outbox?.appendStale()) this.flush();
   }
 
@@ -208,7 +222,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
       this.#phase = 'scheduled';
       this.#rank = scheduler.enter(
         this,
-        this.feed.problem ? Date.now() + GIVEN_MS : firstPollAt(this.feed.settings.timing, Date.now()),
+        this.feed.problem ? Date.now() + GIVEN_MS : this.#history.firstPollAt(this.feed.settings.timing, Date.now()),
       );
     }
     this.#changed();
@@ -228,7 +242,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
   cancel(): void {
     this.#stages.scheduler.delete(this);
     this.#controller?.abort(CANCELLED);
-    this.#controller = undefined;
+    this.#controller = this.#heldFrom = undefined;
     if (this.#phase !== 'resetting') this.#phase = 'idle';
     this.#changed();
     this.#tell(this.#takeListeners(), resultOf(this.feed.publicUrl, { deferred: true }));
@@ -266,28 +280,24 @@ export class PolledFeed implements Scheduled, OutboxOwner {
   }
 
   status(): FeedStatus {
-    const { publicUrl: url, id } = this.feed;
-    const outbox = this.#outbox;
-    const { items, ...summary } = summaryOf(outbox?.state ?? NO_STATE);
+    const { publicUrl: url, id, host } = this.feed;
     return {
       url,
       ...(id === undefined ? {} : { id }),
       state: this.#gone ? 'gone' : this.#paused ? 'paused' : 'active',
-      ...this.#history.status(),
-      lastItemAt: isoTime(outbox?.counts.lastItemAt),
       nextPollAt: this.#phase === 'idle' ? null : isoTime(this.dueAt),
-      items: items ?? null,
-      sent: outbox?.counts.sent ?? 0,
-      retrying: outbox?.failed?.failures ?? 0,
-      buffered: outbox?.length ?? 0,
-      ...summary,
+      hostPausedUntil: isoTime(this.#stages.scheduler.retryAfter.get(host, Date.now())),
+      ...this.#history.status(this.#outbox),
     };
   }
 
   /** State is loaded before the feed queues for its host, so that many feeds share one load. */
   #begin(): void {
     if (!this.active || this.#stages.scheduler.closed) this.cancel();
-    else if (this.#outbox && !this.#outbox.isClosed) {
+    else if (!this.#listeners && this.#history.notBefore > Date.now()) {
+      this.#phase = 'idle';
+      this.schedule();
+    } else if (this.#outbox && !this.#outbox.isClosed) {
       this.#phase = 'queued';
       this.#stages.scheduler.hosts.push(this.feed.host, this);
     } else {
@@ -307,7 +317,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     }
     if (this.#phase !== 'loading') return;
     const listeners = this.#takeListeners();
-    const stats = this.#newStats();
+    const stats = this.#history.newStats(this.feed);
     if (ended.delivery) this.deliveryChanged(ended.delivery.error);
     this.#end(ended, stats);
     this.#report(ended, stats, listeners);
@@ -316,7 +326,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
   async #poll(outbox: Outbox, slot: Slot): Promise<void> {
     this.#phase = 'polling';
     const listeners = this.#takeListeners();
-    const stats = this.#newStats();
+    const stats = this.#history.newStats(this.feed);
     const controller = new AbortController();
     this.#controller = controller;
     const [{ signal }, stages, feed, now] = [controller, this.#stages, this.feed, Date.now()];
@@ -330,7 +340,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
       slot.release();
     } else {
       stats.lagMs = Math.max(0, now - this.dueAt);
-      polled = await pollFeed({ stages, feed, outbox, slot, signal, stats, previous: this.#lastHead });
+      polled = await pollFeed({ stages, feed, outbox, slot, signal, stats, previous: this.#history.lastHead });
     }
     if (signal.aborted) {
       if (polled.appended) this.flush();
@@ -339,8 +349,9 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     this.#controller = undefined;
 
     const ended: Ended = { error: polled.error, deferred: deferred || outbox.isClosed };
+    const appended = (!refusal && !deferred && this.#history.learn(polled, outbox, Date.now())) || polled.appended;
     const hasRetries = !refusal && !deferred && !!outbox.failed?.size;
-    const waits = polled.appended || hasRetries || (outbox.isDirty ? listeners : outbox.hasWaitingPolls);
+    const waits = appended || hasRetries || (outbox.isDirty ? listeners : outbox.hasWaitingPolls);
     const delivery = waits ? outbox.deliver(polled.seen) : undefined;
     if (waits || outbox.isDirty || outbox.needsReload) this.flush();
     else if (!ended.deferred) this.deliveryChanged(undefined);
@@ -352,18 +363,11 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     else report(outbox.isDirty ? undefined : { committed: true, emitted: 0 });
   }
 
-  #learn({ status, maxAgeMs, movedTo, head, error }: Polled): void {
-    if (status !== undefined || error) this.#history.lastHttpStatus = status ?? error?.status;
-    if (status !== undefined && !error) this.#maxAgeMs = maxAgeMs ?? 0;
+  #learn({ movedTo, head, error }: Polled): void {
     if (error?.status === 410 || head) this.#revived = false;
-    this.#lastHead = head ?? this.#lastHead;
-    if (!movedTo) return;
-    const { disguised, redact } = this.feed;
-    const target = disguised
-      ? `an address on ${new URL(movedTo).origin}`
-      : redact(withoutSecrets(movedTo, this.feed.settings.params));
-    if (target !== this.#movedTo) this.#stages.reporter.moved(this.feed, target);
-    this.#movedTo = target;
+    if (!movedTo || movedTo === this.#history.movedTo) return;
+    this.#history.movedTo = movedTo;
+    this.#stages.reporter.moved(this.feed, movedTo);
   }
 
   /** Notes how the poll went and goes on to the next, before any listener runs. */
@@ -373,6 +377,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     const failedBefore = this.#history.errors.feed?.code;
     const read = !deferred && !delivery?.error;
     if (read) this.#history.fetched(error, now);
+    if (read) this.#heldFrom = undefined;
     stats.consecutiveFailures = this.#history.failures;
     const { scheduler, reporter } = this.#stages;
     this.#phase = 'idle';
@@ -382,34 +387,19 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     } else if (scheduler.running && this.active && !this.#gone) {
       this.#phase = 'scheduled';
       const earliest = scheduler.retryAfter.turnOf(this.feed.host, now, this.#history.lastFetchAt);
-      scheduler.set(this, Math.max(earliest, this.#nextPollAt(ended, now)));
+      const wantedAt = deferred ? Math.min(now, this.wantedAt) : this.#nextPollAt(ended, now);
+      this.#heldFrom = earliest > Math.max(now, wantedAt) ? wantedAt : undefined;
+      scheduler.set(this, Math.max(earliest, wantedAt));
       stats.nextPollInMs = this.dueAt - now;
     }
     this.#changed();
     if (read) reporter.fetched(this.feed.publicUrl, error, failedBefore);
   }
 
-  #nextPollAt({ error, deferred, delivery }: Ended, now: number): number {
-    const { timing } = this.feed.settings;
-    if (deferred) return now;
-    if (delivery?.error) return now + 1000 + 4000 * Math.random();
-    if (error) {
-      const retryAt = retryPollAt(timing, now, this.#history.failures, Math.random());
-      return error.refused ? refusedPollAt(timing, now, retryAt, () => this.#pace(now)) : retryAt;
-    }
+  #nextPollAt(ended: Ended, now: number): number {
     const stretch = this.#rank === undefined ? 1 : spread(this.#rank, this.#stages.scheduler.entered);
-    this.#rank = undefined;
-    return nextPollAt(timing, now, stretch, () => this.#pace(now));
-  }
-
-  #pace(now: number): Pace {
-    const head = this.#lastHead?.value;
-    return {
-      times: this.#outbox ? presentTimes(this.#outbox.state) : [],
-      lastItemAt: this.#outbox?.length ? now : this.#outbox?.counts.lastItemAt,
-      ttlMs: Math.max(this.#maxAgeMs, head?.ttlMs ?? 0),
-      skip: head?.skip,
-    };
+    if (!ended.error && !ended.delivery?.error) this.#rank = undefined;
+    return this.#history.nextPollAt(ended, this.feed.settings.timing, this.#outbox, now, stretch);
   }
 
   #report(ended: Ended, stats: PollStats, listeners: PollListener[] | undefined): void {
@@ -430,22 +420,22 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     return listeners;
   }
 
-  #newStats(): PollStats {
-    return { feed: this.feed.key, bytes: 0, fetchMs: 0, lagMs: 0, consecutiveFailures: this.#history.failures };
-  }
-
   #adopt(stored: string | undefined): Loaded {
     try {
       this.#outbox = new Outbox(this.feed, this.key, stored, this, this.#stages);
     } catch (error) {
       return asSourceError(error, 'store');
     }
-    const { retryAt, goneAt } = this.#outbox.state;
-    this.#lastHead = undefined;
-    if (retryAt) this.#stages.scheduler.retryAfter.set(this.feed.host, retryAt);
-    if (this.#gone) this.#history.errors.feed ??= errorStatus(goneError(this.feed), goneAt);
+    this.#history.loaded(this.feed, this.#outbox.state, Date.now());
+    this.#obeyStoredPause();
     this.#changed();
     return this.#outbox;
+  }
+
+  /** The state of a paused feed cannot be written, so it may still hold a pause that was lifted. */
+  #obeyStoredPause(): void {
+    const retryAt = this.#outbox?.state.retryAt;
+    if (retryAt && !this.#paused) this.#stages.scheduler.retryAfter.set(this.feed.host, retryAt);
   }
 
   async #overwrite(startFrom: FeedSettings['startFrom']): Promise<void> {
@@ -461,9 +451,9 @@ export class PolledFeed implements Scheduled, OutboxOwner {
   /** Drops what was learnt from a state that is deleted, or that another task may change. Gives the unwritten changes. */
   async unload(): Promise<Found[]> {
     const outbox = this.#outbox;
-    this.#outbox = this.#loading = this.#lastHead = undefined;
+    this.#outbox = this.#loading = undefined;
     this.#revived = false;
-    this.#history.clearFailures();
+    this.#history.clear();
     this.#changed();
     return outbox ? this.#stages.committer.release(outbox) : [];
   }

@@ -11,6 +11,9 @@ export class PolledFeeds {
   constructor(stages: Stages, feeds: readonly Feed[]) {
     this.#stages = stages;
     for (const feed of feeds) this.add(feed);
+    stages.scheduler.retryAfter.onLifted = (host) => {
+      for (const polled of this.#feeds.values()) if (polled.feed.host === host) polled.hostResumed();
+    };
   }
 
   get size(): number {

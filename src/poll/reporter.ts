@@ -87,7 +87,8 @@ export class Reporter implements CommitListener {
     this.#events.emit('warningEnded', warning);
   }
 
-  moved({ publicUrl: url, id }: Feed, target: string): void {
+  moved({ publicUrl: url, id, disguised }: Feed, movedTo: string): void {
+    const target = disguised ? `an address on ${movedTo}` : movedTo;
     const advice = id === undefined ? `, and give it the id '${url}' to keep its state` : '';
     this.warning({ code: 'moved', url, message: `${url} has moved to ${target}. Update the feed's URL${advice}` });
   }

@@ -1,10 +1,14 @@
 import { Cron } from 'croner';
 import type { Timing } from '../config/feed.js';
 import { backOffMs } from '../runtime/back-off.js';
-import { HOUR, MINUTE } from '../runtime/clock.js';
+import { DAY, HOUR, MINUTE } from '../runtime/clock.js';
 import type { SkipTimes } from './skip-times.js';
 
 const BACK_OFF_CAP_MS = 15 * MINUTE;
+/** A feed that has failed for this long is taken for dead. */
+const DEAD_MS = 7 * DAY;
+/** A dead feed's polls are this far apart, so an hour lies between them even if each takes a few minutes. */
+const DEAD_INTERVAL_MS = 65 * MINUTE;
 /** How many of a feed's newest items show its pace. */
 const PACE_ITEMS = 10;
 
@@ -91,6 +95,15 @@ export function retryPollAt(timing: Timing, now: number, failures: number, rando
 export function refusedPollAt(timing: Timing, now: number, retryAt: number, pace: () => Pace): number {
   if (timing.kind === 'cron') return nextRun(timing, Math.max(now, retryAt - 1));
   return Math.max(retryAt, nextPollAt(timing, now, 1, pace));
+}
+
+/**
+ * The first time from `from` on at which a feed that has failed for a week may be asked, or 0 for any other feed. These
+ * times follow from `failingSince` alone, so a new process keeps to them although no poll is stored.
+ */
+export function deadPollAt(failingSince: number | undefined, now: number, from: number): number {
+  if (failingSince === undefined || now - failingSince < DEAD_MS) return 0;
+  return failingSince + Math.ceil((from - failingSince) / DEAD_INTERVAL_MS) * DEAD_INTERVAL_MS;
 }
 
 /** Whether polls were left out between one at `since` and one now. One that is merely late does not count. */

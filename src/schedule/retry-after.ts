@@ -6,6 +6,8 @@ export class RetryAfter {
   readonly #until = new Map<string, number>();
   /** The pauses that a host has had since it last gave a document. */
   readonly #pauses = new Map<string, number>();
+  /** Is told of a host whose pause was lifted. */
+  onLifted: ((host: string) => void) | undefined;
 
   set(host: string, until: number): void {
     this.#until.set(host, Math.max(until, this.#until.get(host) ?? 0));
@@ -17,6 +19,20 @@ export class RetryAfter {
     if (until === undefined || until > now) return until;
     this.#until.delete(host);
     return undefined;
+  }
+
+  hasAny(now: number): boolean {
+    for (const host of this.#until.keys()) if (this.get(host, now)) return true;
+    return false;
+  }
+
+  /** Ends the host's pause early. Tells whether it had one. */
+  lift(host: string, now: number): boolean {
+    if (!this.get(host, now)) return false;
+    this.#until.delete(host);
+    this.#pauses.delete(host);
+    this.onLifted?.(host);
+    return true;
   }
 
   /**

@@ -116,7 +116,7 @@ export class Lifecycle {
     this.feeds = new PolledFeeds(this.stages, feeds);
     this.#handOver = new HandOver({ feeds: this.feeds, budget, mailbox: () => this.#mailbox as Mailbox, log, signal });
     this.assignment = new TaskAssignment(this.stages, this.feeds, this.#handOver, events);
-    this.#watchdog = new Watchdog(this.stages, this.assignment);
+    this.#watchdog = new Watchdog(this.stages, this.feeds, this.assignment);
     this.#configured = feeds;
     const { name, kafka, sink, offsetStore } = settings;
     const topic = offsetStore ? this.#topics()[0] : offsetsTopicOf(name);

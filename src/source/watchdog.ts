@@ -1,3 +1,4 @@
+import type { PolledFeeds } from '../poll/polled-feeds.js';
 import type { Stages } from '../poll/stages.js';
 import { MINUTE } from '../runtime/clock.js';
 import type { HostQueue } from '../schedule/hosts.js';
@@ -14,6 +15,7 @@ const CHECKS_TO_MOVE_BLAME = 15;
 const MOST_WARNINGS = 10;
 /** Longer than a rebalance that waits for a crashed process. */
 const NO_FEEDS_MS = MINUTE;
+const LONG_PAUSE_MS = 15 * MINUTE;
 
 /** The late feeds that one limit holds up, and the worst of them. */
 interface Lag {
@@ -29,9 +31,10 @@ const REMEDIES: Record<Lag['limit'], string> = {
   maxBufferBytes: 'The buffer is full: the sink is down or too slow, or the documents are large',
 };
 
-/** Warns while polls begin late or the process has no feeds. Neither makes a poll fail, so both would pass for quiet. */
+/** Warns while polls begin late, a host is paused or the process has no feeds. No poll fails, so all would pass for quiet. */
 export class Watchdog {
   readonly #stages: Stages<HealthMonitor>;
+  readonly #feeds: PolledFeeds;
   readonly #assignment: TaskAssignment;
   /** By what they are about: a host, a limit or the assignment. */
   readonly #warnings = new Map<string, Warning>();
@@ -39,8 +42,9 @@ export class Watchdog {
   #blamed = new Map<string, { limit: Lag['limit']; doubts: number }>();
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(stages: Stages<HealthMonitor>, assignment: TaskAssignment) {
+  constructor(stages: Stages<HealthMonitor>, feeds: PolledFeeds, assignment: TaskAssignment) {
     this.#stages = stages;
+    this.#feeds = feeds;
     this.#assignment = assignment;
   }
 
@@ -59,7 +63,7 @@ export class Watchdog {
 
   #check(now: number): void {
     const { health, reporter } = this.#stages;
-    const holding = new Map([...this.#noFeeds(now), ...this.#behind(now)]);
+    const holding = new Map([...this.#noFeeds(now), ...this.#behind(now), ...this.#pausedHosts(now)]);
     const ended = [...this.#warnings].filter(([about]) => !holding.has(about));
     const begun = [...holding].filter(([about]) => !this.#warnings.has(about));
     for (const [about] of ended) this.#warnings.delete(about);
@@ -76,6 +80,21 @@ export class Watchdog {
       `This process has had no partition, and so no feeds, for ${Math.round(ms / 1000)} s. Either there are more ` +
       'processes than the offsets topic has partitions, or their consumer group cannot finish a rebalance';
     return [['no feeds', { code: 'no-feeds', url: '', message }]];
+  }
+
+  #pausedHosts(now: number): [string, Warning][] {
+    const { retryAfter } = this.#stages.scheduler;
+    const warnings = new Map<string, Warning>();
+    for (const { feed, wantedAt } of retryAfter.hasAny(now) ? this.#feeds.all() : []) {
+      const until = retryAfter.get(feed.host, now) ?? 0;
+      if (until - wantedAt <= LONG_PAUSE_MS || warnings.has(`paused ${feed.host}`)) continue;
+      const message =
+        `${feed.host} has asked not to be polled until ${new Date(until).toISOString()}, which holds back its feeds, ` +
+        `such as ${feed.key}. Resume one of them to lift the pause`;
+      warnings.set(`paused ${feed.host}`, { code: 'host-paused', url: '', subject: feed.host, message });
+      if (warnings.size === MOST_WARNINGS) break;
+    }
+    return [...warnings];
   }
 
   #behind(now: number): [string, Warning][] {

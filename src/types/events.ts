@@ -104,7 +104,7 @@ export interface RssSourceEvents<Extra = unknown> {
   /** The sink and store work again after a `deliveryError`. */
   deliveryRestored: () => void;
   warning: (warning: Warning) => void;
-  /** A warning of code `behind` or `no-feeds` no longer holds. */
+  /** A warning of code `behind`, `host-paused` or `no-feeds` no longer holds. */
   warningEnded: (warning: Warning) => void;
   /**
    * Once per item. One that a transform failed on, and that left its feed while no process held it, has its `rss.item`

@@ -26,7 +26,7 @@ export interface FeedListChanges<Extra = unknown> {
   setFeeds(feeds: readonly FeedInput<Extra>[]): Promise<void>;
   /** Stops polling one feed, or all, also those added later. */
   pause(feed?: string): Promise<void>;
-  /** Undoes `pause` for one feed, or all. Naming a feed that a 410 retired tries it again. */
+  /** Undoes `pause` for one feed, or all. Naming a feed also tries it again after a 410, and lifts its host's pause. */
   resume(feed?: string): Promise<void>;
   /**
    * Forgets a feed's state, so that its next poll sends its present items again, or begins from `startFrom`.

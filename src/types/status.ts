@@ -24,6 +24,12 @@ export interface FeedStatus {
   lastItemAt: string | null;
   nextPollAt: string | null;
   consecutiveFailures: number;
+  /** When the feed's requests or documents began to fail; `null` once it works again. Outlives a restart. */
+  failingSince: string | null;
+  /** Where the feed redirects permanently, secrets removed; only the origin if it has a `publicUrl`. Outlives a restart. */
+  movedTo: string | null;
+  /** The end of the pause that the feed's host has asked for. `resume(feed)` lifts it. */
+  hostPausedUntil: string | null;
   /** Why the feed is failing; `null` once it works again. */
   lastError: ErrorStatus | null;
   /** Of the last request by this process; `null` if it got no reply. */
@@ -62,7 +68,7 @@ export interface SourceStatus {
   health: Health;
   /** Why the source cannot deliver, or has stopped by itself. */
   deliveryError: ErrorStatus | null;
-  /** The warnings of code `behind` and `no-feeds` that still hold. */
+  /** The warnings of code `behind`, `host-paused` and `no-feeds` that still hold. */
   warnings: Warning[];
   buffer: BufferStatus;
   /** The feeds that this task owns. */

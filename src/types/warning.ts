@@ -5,6 +5,7 @@ export interface Warning {
    * 410 and is retired. `feed-lists`: processes of this name disagree on the feeds. `offsets`: the offsets topic is at
    * risk. `restless`: an item is edited so often that its edits are held back. `validators`: the server answered 304
    * although the feed had news. `behind`: polls begin late. `no-feeds`: the group gives this process nothing to poll.
+   * `host-paused`: a pause that a host has asked for holds back a feed for over 15 minutes.
    */
   code:
     | 'encoding'
@@ -16,10 +17,11 @@ export interface Warning {
     | 'restless'
     | 'validators'
     | 'behind'
+    | 'host-paused'
     | 'no-feeds';
   /** The feed's URL; `''` for a warning about the whole source. */
   url: string;
-  /** For `behind`: the host whose feeds are late, or the limit that holds up all hosts. */
+  /** For `behind`: the host whose feeds are late, or the limit that holds up all hosts. For `host-paused`: the host. */
   subject?: string;
   message: string;
 }

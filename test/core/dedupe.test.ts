@@ -123,7 +123,7 @@ describe('forgetting', () => {
 describe('a quiet poll', () => {
   test('writes nothing, even when the items change places', async () => {
     const { poll, saves } = await rig();
-    for (const document of [feedOf('cba'), feedOf('cba'), feedOf('abc'), { status: 500 }]) await poll(document);
+    for (const document of [feedOf('cba'), feedOf('cba'), feedOf('abc')]) await poll(document);
     expect(saves).toHaveBeenCalledTimes(1);
   });
 

@@ -120,11 +120,12 @@ export function sendAlerts(source: RssSource, options: AlertOptions): Alerts {
         if (beginsEpisode(url)) open(gaps, url, 'gap', message);
       },
       warning({ code, subject = source.name, message }) {
-        if (code === 'behind' || code === 'no-feeds') open(code === 'behind' ? lag : share, subject, code, message);
+        if (code === 'behind' || code === 'host-paused') open(lag, subject, 'behind', message);
+        if (code === 'no-feeds') open(share, subject, code, message);
         if (code === 'offsets' && beginsEpisode(message)) open(offsets, source.name, 'offsets', message);
       },
       warningEnded({ code, subject = source.name }) {
-        if (code === 'behind') close(lag, subject, 'it holds up no feed any more');
+        if (code !== 'no-feeds') close(lag, subject, 'it holds up no feed any more');
         else close(share, subject, 'the group has given it partitions');
       },
       deliveryError: (error) => open(delivery, source.name, 'delivery-down', error.message),

@@ -44,6 +44,7 @@ const WARNINGS = [
   'restless',
   'validators',
   'behind',
+  'host-paused',
   'no-feeds',
 ];
 
