@@ -51,6 +51,8 @@ export class Connection {
   hold(holder: Holder, signal: AbortSignal): Promise<void> {
     return this.#inTurn(async () => {
       this.holder = holder;
+      // Earlier warnings reached only the log.
+      this.offsets.unreadable.forget();
       await this.#connect(signal);
       await this.#prepare(signal);
     });

@@ -52,8 +52,10 @@ export function listLogOf(connection: Connection): ListLog {
       }
       return tasks;
     },
-    onChange(listener) {
-      control.onListChange = listener;
+    isUnreadable: (key) => control.contents.unreadable.size > 0 && control.contents.unreadable.has(LIST_PREFIX + key),
+    passOver: (key) => offsets.unreadable.report(CONTROL_PARTITION, new Set([LIST_PREFIX + key]), 'list'),
+    follow(reader) {
+      control.listReader = reader;
     },
     refresh: () =>
       calls.run(undefined, async (signal) => {

@@ -2,6 +2,14 @@ import type { OwnerMessage } from '../deliver/link.js';
 import type { RssSourceError } from '../runtime/errors.js';
 import type { Warning } from '../types/warning.js';
 
+/** Is told of the feed list's records as they are read. */
+export interface ListReader {
+  /** Whether the record is of a known kind and sound. Any other gives an `offsets` warning. */
+  canRead(key: string, text: string): boolean;
+  /** Gets the keys that a read has found changed. */
+  changed(keys: readonly string[]): void;
+}
+
 /**
  * The stored feed list: the latest text under each key, the same for all processes of a name. Calls may overlap, and
  * reject with an `RssSourceError` free of secrets.
@@ -13,8 +21,12 @@ export interface ListLog {
   records(): ReadonlyMap<string, string>;
   /** The tasks that have started and not left, alive or not, and whether each holds feeds. */
   tasks(): ReadonlyMap<string, boolean>;
-  /** Sets the one listener, which gets the keys that each read has found changed. */
-  onChange(listener: (keys: readonly string[]) => void): void;
+  /** Whether the key has a record that its reader could not read. */
+  isUnreadable(key: string): boolean;
+  /** Warns of a record that has turned out to be unreadable inside. */
+  passOver(key: string): void;
+  /** Sets the one reader, before the first read. */
+  follow(reader: ListReader): void;
   refresh(): Promise<void>;
   /** Writes in order, but not all or nothing, and reads up to there. `null` deletes. Rejects with `too-large` for good. */
   write(changes: ReadonlyMap<string, string | null>): Promise<void>;

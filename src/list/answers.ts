@@ -7,7 +7,8 @@ import { asSourceError } from '../runtime/errors.js';
 import type { PollResult } from '../types/events.js';
 import type { SourceStatus } from '../types/status.js';
 import { type PollRow, pollRowOf, type StatusAnswer } from './fleet.js';
-import { answer, type Question } from './questions.js';
+import { answer } from './questions.js';
+import type { Question } from './records.js';
 
 /** What a task's answers are made of. */
 export interface Respondent {
@@ -33,7 +34,7 @@ async function statusRows(task: Respondent, owner: string): Promise<StatusAnswer
   return [{ id: `${hostname()}:${process.pid}:${owner.slice(0, 4)}`, ...status, feeds: feeds.length }, ...feeds];
 }
 
-/** Answers another process. A question of a later release gets no answer. */
+/** Answers another process. */
 export async function answerQuestion(task: Respondent, log: ListLog, id: string, question: Question): Promise<void> {
   if (!log.task) return;
   if (question.kind === 'status') await answer(log, id, statusRows(task, log.task));

@@ -4,7 +4,7 @@ import { asSourceError, RssSourceError } from '../runtime/errors.js';
 import { retryUntilAborted } from '../runtime/retry.js';
 import { shareNextRun } from '../runtime/shared-run.js';
 import { nextSlice, nextTurn, sliceSpent } from '../runtime/slices.js';
-import { Draft } from './records.js';
+import { canRead, Draft } from './records.js';
 
 /** A change to the list. It is run again whenever what it builds on may have changed, and throws before it sets anything. */
 export type Edit = (draft: Draft) => void;
@@ -23,7 +23,8 @@ interface UnstoredEdit {
 /** How a source tries a write to the list again. The waits keep no process alive. */
 export const LIST_RETRIES = { firstMs: 200, capMs: 5000, ref: false };
 
-const NONE = new Map<string, string>();
+/** A record of up to so many characters is taken to fit in any topic. */
+const SMALL_RECORD = 500;
 
 /**
  * Takes edits to the log. An edit holds in this process at once; what is stored is the edit as made again on the log's
@@ -46,8 +47,8 @@ export class ListEditor {
     private readonly persist: boolean,
     private readonly listener: { changed: Changed; stored(draft: Draft): void },
   ) {
-    this.view = this.#draft();
-    log?.onChange((keys) => listener.changed(keys, false));
+    this.view = new Draft(log);
+    log?.follow({ canRead, changed: (keys) => listener.changed(keys, false) });
   }
 
   get unstored(): number {
@@ -95,50 +96,60 @@ export class ListEditor {
     if (this.#unstored.length > 0) await this.catchUp().catch(() => {});
   }
 
-  #draft(): Draft {
-    return new Draft(() => this.log?.records() ?? NONE);
-  }
-
   async #store(last?: (draft: Draft) => Promise<void>): Promise<void> {
     const { log } = this;
     if (!log) return;
     const batch = [...this.#unstored];
-    const refusals = new Map<UnstoredEdit, unknown>();
     try {
       await log.refresh();
-      const draft = this.#draft();
-      for (const each of batch) {
-        try {
-          each.edit(draft);
-        } catch (error) {
-          refusals.set(each, error);
-        }
-        if (sliceSpent()) await nextSlice();
-      }
-      await last?.(draft);
-      if (draft.changes.size > 0) await log.write(draft.changes);
-      this.listener.stored(draft);
+      await this.#storeOldest(log, batch, batch.length, last);
     } catch (cause) {
       this.#failed(batch, asSourceError(cause, 'store'));
       throw cause;
     }
-    this.#drop(batch.length);
-    for (const each of batch) {
+  }
+
+  /** Settles the first `count` edits and takes them out of `batch`. It finds one that is too large by halving. */
+  async #storeOldest(log: ListLog, batch: UnstoredEdit[], count: number, last?: (draft: Draft) => Promise<void>) {
+    const refusals = new Map<UnstoredEdit | undefined, unknown>();
+    const draft = new Draft(log);
+    for (const each of batch.slice(0, count)) {
+      try {
+        each.edit(draft);
+      } catch (error) {
+        refusals.set(each, error);
+      }
+      if (sliceSpent()) await nextSlice();
+    }
+    await last?.(draft);
+    try {
+      await writeLargestFirst(log, draft.changes);
+      this.listener.stored(draft);
+    } catch (error) {
+      if (count === 0 || asSourceError(error, 'store').code !== 'too-large') throw error;
+      if (count > 1 || last) {
+        const first = last ? count : count >> 1;
+        await this.#storeOldest(log, batch, first);
+        await this.#storeOldest(log, batch, count - first, last);
+        return;
+      }
+      refusals.set(batch[0], error);
+    }
+    this.#drop(count);
+    for (const each of batch.splice(0, count)) {
       if (refusals.has(each)) each.reject(refusals.get(each));
       else each.resolve();
     }
   }
 
   #failed(batch: readonly UnstoredEdit[], error: RssSourceError): void {
-    // What is too large would hold up every later edit for good.
-    const isKept = this.persist && error.code !== 'too-large';
-    const stays = isKept && !this.#closing.signal.aborted;
+    const stays = this.persist && !this.#closing.signal.aborted;
     const outcome = stays
       ? 'The change holds in this process, and is stored once that works'
       : 'The change may or may not have been stored';
     const failure = new RssSourceError(error.code, `${error.message}. ${outcome}`, { cause: error.cause });
     for (const { reject } of batch) reject(failure);
-    if (!isKept) this.#drop(batch.length);
+    if (!this.persist) this.#drop(batch.length);
   }
 
   /** Takes the oldest edits out of the view. */
@@ -146,7 +157,7 @@ export class ListEditor {
     if (count === 0) return;
     const before = this.view;
     this.#unstored.splice(0, count);
-    this.view = this.#draft();
+    this.view = new Draft(this.log);
     for (const { edit, shows } of this.#unstored) {
       try {
         if (shows) edit(this.view);
@@ -158,6 +169,18 @@ export class ListEditor {
     this.view.touched.clear();
     this.listener.changed([...keys], false);
   }
+}
+
+/** If a record is too large, nothing is written, so that the other edits can be made again on the list as it was. */
+async function writeLargestFirst(log: ListLog, changes: Draft['changes']): Promise<void> {
+  let [largest, most] = ['', 0];
+  for (const [key, text] of changes) {
+    const size = text === null ? 0 : key.length + text.length;
+    if (size > most) [largest, most] = [key, size];
+  }
+  const rest = new Map(changes);
+  if (most > SMALL_RECORD && rest.delete(largest)) await log.write(new Map([[largest, changes.get(largest) ?? null]]));
+  if (rest.size > 0) await log.write(rest);
 }
 
 const stopped = () => new RssSourceError('stopped', 'The feed list was closed, so the change was not made');

@@ -7,8 +7,7 @@ import { shareNextRun } from '../runtime/shared-run.js';
 import { nextSlice, nextTurn, sliceSpent } from '../runtime/slices.js';
 import { answerQuestion, type Respondent } from './answers.js';
 import { List } from './list.js';
-import type { Question } from './questions.js';
-import { FEED, PAUSE, QUESTION, REQUEST } from './records.js';
+import { FEED, PAUSE, QUESTION, type Question, REQUEST } from './records.js';
 import { Requests } from './requests.js';
 
 /** A call's changes hold at once, unless there are so many that this would stall the event loop. */

@@ -21,17 +21,11 @@ import {
   optionsOf,
   storedValue,
 } from './entry.js';
-import { type Draft, FEED, PAUSE, REQUEST } from './records.js';
+import { type Draft, FEED, PAUSE, REQUEST, type Request } from './records.js';
 import { maskEntry } from './unmasked-entries.js';
 import { UrlIndex } from './url-index.js';
 
-/** Work on a feed's state, which only its owner can do. It waits in the list until then. */
-export interface Request {
-  /** `forget` deletes the state, `reset` has it begin from `startFrom`, and `revive` overlooks a 410. */
-  kind: 'forget' | 'reset' | 'revive';
-  startFrom?: unknown;
-  at: number;
-}
+export type { Request };
 
 /** Longer than any deploy. */
 const KEEP_DROPPED_MS = 7 * DAY;
@@ -195,7 +189,8 @@ export class List {
   }
 
   reset(name: string, startFrom: FeedSettings['startFrom']): Promise<void> {
-    const request: Request = { kind: 'reset', startFrom: storedValue('startFrom', startFrom), at: Date.now() };
+    const from = storedValue('startFrom', startFrom) as string | undefined;
+    const request: Request = { kind: 'reset', startFrom: from, at: Date.now() };
     const id = newId();
     return this.#edit(name, (draft, key) => draft.set(requestKey(id, key), request));
   }
@@ -251,7 +246,7 @@ export class List {
     const configured = this.#config?.get(key);
     const isAsConfigured = configured && !this.#started && !this.#isAmended(draft, key);
     const entry = isAsConfigured ? undefined : draft.get<ListEntry>(FEED + key);
-    if (!isAsConfigured && !entry?.droppedAt) return entry?.feed && entry;
+    if (!isAsConfigured && !entry?.droppedAt && !draft.isUnreadable(FEED + key)) return entry;
     return configured && { ...entryOf(configured), config: 'given' };
   }
 
@@ -262,7 +257,8 @@ export class List {
 
   #matches(name: string, draft: Draft): string[] {
     if (typeof name !== 'string') throw new RssSourceError('config', "Give the feed's id or URL, as a string");
-    if (this.#entry(draft, name)) return [name];
+    // An unreadable entry can still be removed.
+    if (this.#entry(draft, name) || draft.isUnreadable(FEED + name)) return [name];
     if (!URL.canParse(name)) return [];
     const [{ href }, plain] = [new URL(name), this.#keyFor(name)];
     const [exact, loose]: [string[], string[]] = [[], []];

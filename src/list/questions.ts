@@ -6,18 +6,7 @@ import type { ListLog } from '../kafka/types.js';
 import { HOUR } from '../runtime/clock.js';
 import { settlesWithin } from '../runtime/deadline.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
-import { ANSWER, decode, encode, QUESTION } from './records.js';
-
-/** For each task's status and feeds, or for a poll of the feed with this key, or of all. */
-export type Question = { kind: 'status' } | { kind: 'poll'; key?: string };
-
-/** One record of a task's answer. */
-interface Part {
-  at: number;
-  /** A JSON array, packed with gzip, in Base64. */
-  rows: string;
-  last: boolean;
-}
+import { ANSWER, ANSWERS, Draft, encode, type Part, QUESTION, type Question } from './records.js';
 
 interface Answering<Row> {
   rows: Row[];
@@ -27,6 +16,7 @@ interface Answering<Row> {
 }
 
 const ROWS_A_PART = 200;
+const MOST_PART_BYTES = 64 * 2 ** 20;
 const LOOK_MS = 100;
 /** A task that is still at work writes an empty part this often. */
 const BEAT_MS = 2000;
@@ -51,18 +41,27 @@ export async function ask<Row>(log: ListLog, question: Question, isEnough?: (row
       for (const task of log.tasks().keys()) {
         if (!tasks.has(task)) tasks.set(task, { rows: [], parts: 0, done: false, heardAt: performance.now() });
       }
-      for (const [task, answering] of tasks) await readParts(log, `${ANSWER}${id}/${task}/`, answering);
+      for (const [task, answering] of tasks) await readParts(log, question, `${ANSWER}${id}/${task}/`, answering);
     } while (unanswered().some(isAwaited) && !(isEnough && answers().some(isEnough)));
     await log.write(leftovers(log, id));
   }
   return { answers: answers(), silent: unanswered().filter(([, hasFeeds]) => hasFeeds).length };
 }
 
-async function readParts<Row>(log: ListLog, prefix: string, answering: Answering<Row>): Promise<void> {
-  for (let part: Part | undefined; !answering.done; answering.parts++) {
-    part = decode(log.records().get(prefix + answering.parts));
+/** An answer ends at a part that cannot be read, and its task then counts as silent. */
+async function readParts<Row>(log: ListLog, { kind }: Question, prefix: string, answering: Answering<Row>) {
+  for (const stored = new Draft(log); !answering.done; answering.parts++) {
+    const part = stored.get<Part>(prefix + answering.parts);
     if (!part) return;
-    answering.rows.push(...JSON.parse(gunzipSync(Buffer.from(part.rows, 'base64')).toString()));
+    try {
+      const packed = Buffer.from(part.rows, 'base64');
+      const rows: Row[] = JSON.parse(gunzipSync(packed, { maxOutputLength: MOST_PART_BYTES }).toString());
+      // An answer's first row may be of a kind of its own.
+      if (part.last || rows.length !== 0) ANSWERS[kind].parse([...answering.rows.slice(0, 1), ...rows]);
+      answering.rows.push(...rows);
+    } catch {
+      return log.passOver(prefix + answering.parts);
+    }
     Object.assign(answering, { done: part.last, heardAt: performance.now() });
     if (sliceSpent()) await nextSlice();
   }
@@ -71,9 +70,10 @@ async function readParts<Row>(log: ListLog, prefix: string, answering: Answering
 /** Deletions of a question and its answers, and of those that came too late or whose asker died. */
 function leftovers(log: ListLog, id: string): Map<string, null> {
   const deletions = new Map<string, null>();
-  for (const [key, text] of log.records()) {
+  const stored = new Draft(log);
+  for (const key of log.records().keys()) {
     if (!key.startsWith(QUESTION) && !key.startsWith(ANSWER)) continue;
-    if (key.includes(`/${id}`) || Date.now() - (decode<Part>(text)?.at ?? Infinity) > HOUR) deletions.set(key, null);
+    if (key.includes(`/${id}`) || Date.now() - (stored.get<Part>(key)?.at ?? Infinity) > HOUR) deletions.set(key, null);
   }
   return deletions;
 }

@@ -114,9 +114,10 @@ export class Lease {
   verify(): void {
     if (this.#rank === undefined) return;
     const { name, tasks } = this.options;
-    const { claims, marker } = this.offsets.control.contents;
+    const { claims, marker, unreadable } = this.offsets.control.contents;
     const successor = successorOf({ owner: this.owner, tasks, rank: this.#rank }, claims.values());
-    const interrupted = this.#held !== undefined && !claims.has(this.#held);
+    const interrupted =
+      this.#held !== undefined && !claims.has(this.#held) && !unreadable.has(CLAIM_PREFIX + this.#held);
     if (!successor && interrupted && !marker) {
       throw new RssSourceError(
         'store',

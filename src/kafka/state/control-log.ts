@@ -2,15 +2,20 @@ import pLimit from 'p-limit';
 import { MINUTE } from '../../runtime/clock.js';
 import type { Connected, Span } from '../client/cluster.js';
 import { cursorsOver, type RawRecord, Reader } from '../client/reader.js';
+import type { ListReader } from '../types.js';
 import {
   CLAIM_PREFIX,
   type Claim,
   CONTROL_PARTITION,
+  type ControlKind,
   decodeControl,
   type Envelope,
+  type Fields,
   groupOf,
   HELD_PREFIX,
   type Held,
+  isOfFeed,
+  kindOf,
   LIST_PREFIX,
   MARKER_KEY,
   type Marker,
@@ -44,45 +49,47 @@ class Contents {
   readonly messageIds = new Map<string, Set<string>>();
   /** The feed list's records, by what follows their prefix. */
   readonly list = new Map<string, string>();
+  /** The keys whose latest record is unknown or damaged. The maps above keep what came before it, but for `list`. */
+  readonly unreadable = new Set<string>();
 
   /** Adds the key of a record of the feed list to `changed`. */
-  take({ key: rawKey, value, offset }: RawRecord, changed: Set<string>): void {
-    const key = String(rawKey);
-    if (key.startsWith(LIST_PREFIX)) {
-      const listKey = key.slice(LIST_PREFIX.length);
-      if (value) this.list.set(listKey, value.toString());
-      else this.list.delete(listKey);
-      changed.add(listKey);
-      return;
-    }
-    if (key.startsWith(MESSAGE_PREFIX)) {
-      this.#takeMessage(key.slice(MESSAGE_PREFIX.length), value && { offset, ...decodeControl<Envelope>(key, value) });
-      return;
-    }
-    const keep = <T>(map: Map<string, T>, prefix: string, defaults?: Partial<T>) => {
-      if (!key.startsWith(prefix)) return;
-      if (value) map.set(key.slice(prefix.length), { ...defaults, ...decodeControl<T>(key, value) });
-      else map.delete(key.slice(prefix.length));
+  take({ key: rawKey, value, offset }: RawRecord, reader: ListReader | undefined, changed: Set<string>): void {
+    // The test for compaction has no key.
+    if (!rawKey) return;
+    const key = rawKey.toString();
+    const kind = kindOf(key);
+    const id = key.slice(kind.length);
+    this.unreadable.delete(key);
+    const read = <Kind extends ControlKind>(kind: Kind, keep: (fields: Fields<Kind> | null) => unknown) => {
+      const fields = value && decodeControl(kind, value);
+      if (fields === undefined) this.unreadable.add(key);
+      else keep(fields);
     };
-    if (key === MARKER_KEY) this.marker = value ? decodeControl(key, value) : undefined;
-    keep(this.claims, CLAIM_PREFIX, { rank: offset });
-    keep(this.partitionClaims, PARTITIONS_PREFIX);
-    keep(this.topics, TOPIC_PREFIX);
-    keep(this.held, HELD_PREFIX, { partitions: [], at: 0 });
+    const put = <T>(map: Map<string, T>, fields: T | null) => (fields === null ? map.delete(id) : map.set(id, fields));
+    if (kind === LIST_PREFIX) {
+      const text = value ? value.toString() : null;
+      put(this.list, text);
+      if (text !== null && reader?.canRead(id, text) === false) this.unreadable.add(key);
+      changed.add(id);
+    } else if (kind === MARKER_KEY) read(kind, (marker) => Object.assign(this, { marker: marker ?? undefined }));
+    else if (kind === CLAIM_PREFIX) read(kind, (claim) => put(this.claims, claim && { rank: offset, ...claim }));
+    else if (kind === PARTITIONS_PREFIX) read(kind, (claim) => put(this.partitionClaims, claim));
+    else if (kind === HELD_PREFIX) read(kind, (held) => put(this.held, held));
+    else if (kind === TOPIC_PREFIX) read(kind, (topic) => put(this.topics, topic));
+    else if (kind === MESSAGE_PREFIX) read(kind, (fields) => this.#takeMessage(id, fields && { ...fields, offset }));
+    else if (value && !isOfFeed(kind)) this.unreadable.add(key);
   }
 
   #takeMessage(id: string, envelope: (Envelope & { offset: number }) | null): void {
-    const key = (envelope ?? this.messages.get(id))?.key;
-    if (key === undefined) return;
-    const ids = this.messageIds.get(key) ?? new Set();
+    const before = this.messages.get(id)?.key;
+    if (before !== undefined) {
+      this.messageIds.get(before)?.delete(id);
+      if (this.messageIds.get(before)?.size === 0) this.messageIds.delete(before);
+    }
     if (envelope) {
       this.messages.set(id, envelope);
-      this.messageIds.set(key, ids.add(id));
-    } else {
-      this.messages.delete(id);
-      ids.delete(id);
-      if (ids.size === 0) this.messageIds.delete(key);
-    }
+      this.messageIds.set(envelope.key, (this.messageIds.get(envelope.key) ?? new Set<string>()).add(id));
+    } else this.messages.delete(id);
   }
 }
 
@@ -97,9 +104,14 @@ export class ControlLog {
   readonly #inTurn = pLimit(1);
   #readAt = Date.now();
   contents = new Contents();
-  onListChange: ((keys: readonly string[]) => void) | undefined;
+  listReader: ListReader | undefined;
 
-  constructor(connection: Connected, name: string) {
+  /** `passedOver` gets all unreadable keys after each read. */
+  constructor(
+    connection: Connected,
+    name: string,
+    private readonly passedOver?: (keys: ReadonlySet<string>) => void,
+  ) {
     this.#connection = connection;
     this.#reader = new Reader(connection.context, groupOf(name), 'read_uncommitted');
     this.#topic = offsetsTopicOf(name);
@@ -118,7 +130,12 @@ export class ControlLog {
       const cursor = { partition: CONTROL_PARTITION, from: Math.max(low, contents.position), to: high };
       const changed = new Set<string>();
       try {
-        await this.#reader.read(this.#topic, [cursor], (record) => contents.take(record, changed), signal);
+        await this.#reader.read(
+          this.#topic,
+          [cursor],
+          (record) => contents.take(record, this.listReader, changed),
+          signal,
+        );
         contents.position = cursor.from;
         this.contents = contents;
         this.#readAt = Date.now();
@@ -126,8 +143,9 @@ export class ControlLog {
         const differs = (key: string) => before.list.get(key) !== this.contents.list.get(key);
         const keys =
           contents === before ? [...changed] : [...new Set([...changed, ...before.list.keys()])].filter(differs);
-        if (keys.length > 0) this.onListChange?.(keys);
+        if (keys.length > 0) this.listReader?.changed(keys);
       }
+      this.passedOver?.(contents.unreadable);
       return contents;
     });
   }
@@ -137,7 +155,8 @@ export class ControlLog {
     return this.#inTurn(async () => {
       const markers = new Map<number, Marker>();
       const take = ({ key, value, partition }: RawRecord) => {
-        if (value && String(key) === MARKER_KEY) markers.set(partition, decodeControl(MARKER_KEY, value));
+        const marker = value && String(key) === MARKER_KEY && decodeControl(MARKER_KEY, value);
+        if (marker) markers.set(partition, marker);
       };
       await this.#reader.read(this.#topic, cursorsOver(spans), take, signal);
       return markers;

@@ -6,6 +6,7 @@ import {
   type NumberedRecords,
   parseChainHead,
   parseNumberedKey,
+  place,
   type Series,
   STATE_PREFIX,
 } from './state-records.js';
@@ -25,10 +26,10 @@ export class History {
   }
 
   take(recordKey: string, value: Buffer | null): void {
-    const place = parseNumberedKey(recordKey);
-    if (place) {
-      const records = this.#keys.get(place.key)?.numbered[place.series];
-      if (records) records[place.n] = value ?? undefined;
+    const at = parseNumberedKey(recordKey);
+    if (at) {
+      const records = this.#keys.get(at.key)?.numbered[at.series];
+      if (records) place(records, at.n, value);
     } else if (recordKey.startsWith(STATE_PREFIX)) {
       const known = this.#keys.get(recordKey.slice(STATE_PREFIX.length));
       known?.versions.push({

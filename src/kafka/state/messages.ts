@@ -25,7 +25,8 @@ interface SendCall {
   signal: AbortSignal;
 }
 
-interface DueMessage extends Required<Envelope> {
+interface DueMessage extends Envelope {
+  span: [from: number, to: number];
   id: string;
   partition: number;
   term: object;
@@ -159,7 +160,16 @@ export class Messages {
     const wanted = new Set(batch.flatMap(({ id, parts }) => bodyKeys(id, parts)));
     const found = new Map<string, Buffer>();
     const take = ({ key, value }: RawRecord) => value && wanted.has(String(key)) && found.set(String(key), value);
-    await this.#reader.read(this.offsets.topic, cursors, take, signal);
+    // A read would wait for ever for a span that is past the end of its partition.
+    const { cluster, topic } = this.offsets;
+    const ends = await cluster.ends(
+      topic,
+      cursors.map(({ partition }) => partition),
+      'read_uncommitted',
+      signal,
+    );
+    const within = cursors.map((at) => ({ ...at, to: Math.min(at.to, ends.get(at.partition)?.offset ?? at.to) }));
+    await this.#reader.read(topic, within, take, signal);
     for (const { id, key, bytes, parts, partition, term } of batch) {
       if (sliceSpent()) await nextSlice();
       if (this.termOf(partition) !== term || signal.aborted) continue;

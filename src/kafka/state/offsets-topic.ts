@@ -15,6 +15,7 @@ import {
   partitionFor,
   TOPIC_PREFIX,
 } from './format.js';
+import { UnreadableRecords } from './unreadable.js';
 
 const DEFAULT_PARTITIONS = 32;
 /**
@@ -44,6 +45,7 @@ export class OffsetsTopic {
   readonly name: string;
   readonly topic: string;
   readonly control: ControlLog;
+  readonly unreadable: UnreadableRecords;
   /** How many partitions hold state; 0 until the topic has been found. */
   partitions = 0;
   #lows = new Map<number, number>();
@@ -55,7 +57,10 @@ export class OffsetsTopic {
   ) {
     this.name = connection.name;
     this.topic = offsetsTopicOf(this.name);
-    this.control = new ControlLog(connection, this.name);
+    this.unreadable = new UnreadableRecords(this.topic, warn);
+    this.control = new ControlLog(connection, this.name, (keys) =>
+      this.unreadable.report(CONTROL_PARTITION, keys, 'control'),
+    );
   }
 
   get cluster(): Cluster {
@@ -148,13 +153,22 @@ export class OffsetsTopic {
 
   /** Learns the number of partitions in use and looks for losses. Resolves with whether the topic has markers. */
   async #inspect(existing: number, signal?: AbortSignal): Promise<boolean> {
-    const [{ marker }, spans] = await Promise.all([
+    const [{ marker, unreadable }, spans] = await Promise.all([
       this.control.refresh(signal),
       this.cluster.spans(this.topic, range(existing), signal),
     ]);
     this.#lows = new Map([...spans].map(([partition, { low }]) => [partition, low]));
     const cut = new Map([...spans].filter(([, { low }]) => low > 0));
-    const markers = await this.control.markers(cut.has(CONTROL_PARTITION) ? spans : cut, signal);
+    const isUnreadable = !marker && unreadable.has(MARKER_KEY);
+    const markers = await this.control.markers(isUnreadable || cut.has(CONTROL_PARTITION) ? spans : cut, signal);
+    // With a wrong guess at the number of partitions, feeds would seem to have no state.
+    if (isUnreadable && markers.size === 0 && existing > 1) {
+      throw new RssSourceError(
+        'store',
+        `No "marker" record of ${this.topic} can be read, so it is unknown which partition holds a feed's state. ` +
+          'Upgrade kafka-rss-source, or restore that record.',
+      );
+    }
     this.partitions = (marker ?? markers.values().next().value)?.partitions ?? existing;
     if (this.partitions > existing) {
       throw new RssSourceError(
@@ -165,7 +179,7 @@ export class OffsetsTopic {
     }
     const lost = [...cut].filter(([at, { low }]) => at < this.partitions && hasLostRecords(markers.get(at), low));
     if (lost.length > 0) await this.reportLoss(new Map(lost), signal);
-    return marker !== undefined || cut.has(CONTROL_PARTITION);
+    return marker !== undefined || isUnreadable || cut.has(CONTROL_PARTITION);
   }
 
   async #mark(partitions: readonly number[], signal?: AbortSignal): Promise<void> {

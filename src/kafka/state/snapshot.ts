@@ -1,10 +1,12 @@
 import type { Steps } from '../../runtime/slices.js';
-import { decodeControl, MARKER_KEY, type Marker } from './format.js';
+import { decodeControl, isOfFeed, kindOf, MARKER_KEY, type Marker } from './format.js';
 import {
   type Decoded,
   decodeState,
+  isKnownHead,
   parseChainHead,
   parseNumberedKey,
+  place,
   SERIES,
   type Series,
   STATE_PREFIX,
@@ -13,7 +15,9 @@ import {
 /** One partition's latest records, from `low` up to `position`. */
 export class Snapshot {
   position: number;
-  marker?: Marker;
+  marker?: Pick<Marker, 'low'>;
+  /** The keys whose latest record is unknown or damaged. */
+  readonly unreadable = new Set<string>();
   /** Whether the partition has lost records, and the host has accepted that. */
   hasLoss = false;
   readonly #heads = new Map<string, string>();
@@ -21,31 +25,50 @@ export class Snapshot {
   readonly #numbered: Record<Series, Map<string, (Buffer | undefined)[]>> = { part: new Map(), chain: new Map() };
   readonly #uncounted = new Set<string>();
 
-  /** It is true only while the partition's leader has this `epoch`, since a new leader may lack the last records. */
+  /**
+   * It is true only while the partition's leader has this `epoch`, since a new leader may lack the last records. With
+   * `hasControlLog`, the control log checks the records that belong to no feed.
+   */
   constructor(
     readonly low: number,
     readonly epoch?: number,
+    private readonly hasControlLog = false,
   ) {
     this.position = low;
   }
 
   take(recordKey: string, value: Buffer | null): void {
-    if (recordKey.startsWith(STATE_PREFIX)) {
-      const key = recordKey.slice(STATE_PREFIX.length);
-      if (value) this.#heads.set(key, value.toString());
+    if (this.#keep(recordKey, value) || !value) this.unreadable.delete(recordKey);
+    else this.unreadable.add(recordKey);
+  }
+
+  /** Whether the record could be read. */
+  #keep(recordKey: string, value: Buffer | null): boolean {
+    const kind = kindOf(recordKey);
+    if (kind === STATE_PREFIX) {
+      const [key, head] = [recordKey.slice(kind.length), value?.toString()];
+      // An unknown head is kept, so that its feed fails and does not begin again.
+      if (head !== undefined) this.#heads.set(key, head);
       else this.#heads.delete(key);
-      return;
+      return head === undefined || isKnownHead(head);
     }
-    if (recordKey === MARKER_KEY) this.marker = value ? decodeControl(recordKey, value) : undefined;
-    const place = parseNumberedKey(recordKey);
-    if (!place) return;
-    const lists = this.#numbered[place.series];
-    const list = lists.get(place.key) ?? [];
-    list[place.n] = value ?? undefined;
+    if (kind === MARKER_KEY) {
+      const marker = value && decodeControl(kind, value);
+      // A partition that begins at offset 0 has lost nothing, whatever its marker says.
+      if (marker !== undefined) this.marker = marker ?? undefined;
+      else if (this.low === 0) this.marker = { low: 0 };
+      return marker !== undefined || this.hasControlLog;
+    }
+    const at = parseNumberedKey(recordKey);
+    if (!at) return kind === 'body/' || (this.hasControlLog && !isOfFeed(kind));
+    const lists = this.#numbered[at.series];
+    const list = lists.get(at.key) ?? [];
+    if (!place(list, at.n, value)) return false;
     while (list.length > 0 && !list.at(-1)) list.pop();
-    if (list.length > 0) lists.set(place.key, list);
-    else lists.delete(place.key);
-    this.#uncounted.add(place.key);
+    if (list.length > 0) lists.set(at.key, list);
+    else lists.delete(at.key);
+    this.#uncounted.add(at.key);
+    return true;
   }
 
   /** How many records of a series the keys have: `all` keys, or those with new records since the last call. */

@@ -8,7 +8,7 @@ export const STATE_PREFIX = 'state/';
 const WHOLE = '1:';
 const SPLIT = /^1\/(\d+)\/(\d+):$/;
 const CHAINED = /^2\/(\d+)\/(\d+)\/(\d+):$/;
-const NUMBERED_KEY = /^(part|chain)\/(\d+)\/(.*)$/s;
+const NUMBERED_KEY = /^(part|chain)\/(0|[1-9]\d*)\/(.*)$/s;
 
 /** Up to this length a state and its key take under 4 KiB, and one record loads much faster than a chain. */
 const SMALL_STATE = 3840;
@@ -59,6 +59,13 @@ export function parseNumberedKey(recordKey: string): { series: Series; n: number
   return key === undefined ? undefined : { series: series as Series, n: Number(n), key };
 }
 
+/** Puts a record at its number, unless that is so far past the others that no writer or lost write explains it. */
+export function place(records: (Buffer | undefined)[], n: number, value: Buffer | null): boolean {
+  if (value && n > records.length + 4 * MOST_EDITS) return false;
+  if (value || n < records.length) records[n] = value ?? undefined;
+  return true;
+}
+
 function split(bytes: Buffer, partBytes: number): Buffer[] {
   const length = Math.ceil(bytes.length / partBytes);
   return Array.from({ length }, (_, n) => bytes.subarray(n * partBytes, (n + 1) * partBytes));
@@ -100,6 +107,8 @@ export function parseChainHead(head: string): { baseRecords: number; edits: numb
   const [, baseRecords, edits, sum] = CHAINED.exec(head)?.map(Number) ?? [];
   return baseRecords && edits !== undefined && sum !== undefined ? { baseRecords, edits, sum } : undefined;
 }
+
+export const isKnownHead = (head: string) => head.startsWith(WHOLE) || SPLIT.test(head) || CHAINED.test(head);
 
 /** The first `count` records, unless one is missing. */
 function firstOf(records: NumberedRecords[Series], count: number): Buffer[] | undefined {

@@ -3,20 +3,20 @@ import { StateBlockedError } from '../../runtime/errors.js';
 import { nextSlice, runInSlices, sliceSpent } from '../../runtime/slices.js';
 import type { LogEnd } from '../client/cluster.js';
 import { type RawRecord, Reader } from '../client/reader.js';
-import { groupOf, hasLostRecords, type PlacedRecord } from './format.js';
+import { CONTROL_PARTITION, groupOf, hasLostRecords, type PlacedRecord } from './format.js';
 import { History } from './history.js';
 import type { OffsetsTopic } from './offsets-topic.js';
 import { OpenTransactions } from './open-transactions.js';
 import { type ChainRights, PartitionWriter } from './partition-writer.js';
 import { Snapshot } from './snapshot.js';
 import { isWorthChaining } from './state-records.js';
+import { nameKeys } from './unreadable.js';
 
 /** Long enough to serve the batches of one start; the source keeps the state itself from then on. */
 const KEEP_MS = 10_000;
 /** How long a load waits for an open transaction: much longer than a commit usually takes. */
 const PATIENCE_MS = 3000;
 const SMALLEST_PART = 128;
-const KEYS_IN_WARNING = 3;
 
 type Changes = ReadonlyMap<string, string | null>;
 type Ends = ReadonlyMap<number, LogEnd>;
@@ -153,7 +153,7 @@ export class States {
       const low = lows.get(partition) ?? 0;
       const kept = this.#snapshots.get(partition)?.snapshot;
       const isValid = kept?.low === low && kept.epoch === epoch && kept.position <= to;
-      const snapshot = isValid ? kept : new Snapshot(low, epoch);
+      const snapshot = isValid ? kept : new Snapshot(low, epoch, partition === CONTROL_PARTITION);
       snapshots.set(partition, snapshot);
       return { partition, from: snapshot.position, to };
     });
@@ -170,6 +170,7 @@ export class States {
       const snapshot = snapshotOf(partition);
       const writer = this.#writers.get(partition) ?? new PartitionWriter(partition);
       writer.count(snapshot);
+      this.offsets.unreadable.report(partition, snapshot.unreadable);
       snapshot.position = from;
       snapshot.hasLoss = lost.has(partition) || snapshot.marker?.low !== 0;
       this.#keep(partition, snapshot);
@@ -264,10 +265,8 @@ function blockedError(topic: string, partition: number, offset: number): StateBl
 }
 
 function fallBackWarning(topic: string, keys: readonly string[]): string {
-  const named = keys.slice(0, KEYS_IN_WARNING).map((key) => `"${key}"`);
-  const others = keys.length > named.length ? ` and ${keys.length - named.length} more` : '';
   return (
-    `The latest state of ${named.join(', ')}${others} in ${topic} is incomplete, as after a broker has lost ` +
+    `The latest state of ${nameKeys(keys)} in ${topic} is incomplete, as after a broker has lost ` +
     'acknowledged writes. Each goes back to its last whole state, or to its startFrom if it has none, so items may ' +
     'be sent again.'
   );
