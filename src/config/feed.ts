@@ -47,6 +47,8 @@ export interface FeedSettings {
   params: ParamRules | undefined;
   /** Those of `http`. */
   secrets: Secrets;
+  /** Set if `http` lacks credentials of the source, because they are not for the feed's origin. */
+  withheld?: true;
 }
 
 /** One checked feed. */
@@ -141,6 +143,7 @@ export function overlay(base: FeedSettings, options: FeedOptions, fromSpec?: Fro
     hub: options.hub ?? base.hub,
     params,
     secrets: http === base.http && params === base.params ? base.secrets : httpSecrets(http, params),
+    withheld: base.withheld,
   };
 }
 

@@ -157,6 +157,11 @@ export interface Profile<Extra = unknown> extends Omit<FeedOptions<Extra>, keyof
    * @defaultValue none
    */
   query?: Record<string, string>;
+  /**
+   * Where stored feeds may use the profile's credentials, besides the origins of the config's feeds that use them.
+   * @defaultValue the source's `origins`
+   */
+  origins?: readonly string[];
 }
 
 /** A feed's URL, or the feed with options of its own. */
@@ -211,6 +216,12 @@ export interface RssSourceOptions<Extra = unknown> extends FeedOptions<Extra> {
    * @defaultValue none
    */
   profiles?: Record<string, Profile<Extra>>;
+  /**
+   * Where feeds of the stored list get the credentials in `http`, besides the origins of the config's feeds that use
+   * them. Each is a scheme, a host and any port. `'https://*.partner.example'` stands for all subdomains.
+   * @defaultValue none
+   */
+  origins?: readonly string[];
   /**
    * The source's identity, as a group id is a consumer's: it scopes offsets, transactions and the group. Required with
    * `kafka`.
@@ -329,6 +340,6 @@ export type RssSourceConfig<Extra = unknown> = RssSourceOptions<Extra> &
 
 /**
  * Which feed list to work on. Give the sources' `publicParams` and `secretParams` too, as they decide a feed's key.
- * Given a source's whole config, with `feeds`, it also checks topics and profiles as the sources will.
+ * Given a source's whole config, with `feeds`, it also checks topics, profiles and origins as the sources will.
  */
 export type FeedListConfig = Partial<RssSourceOptions> & Required<Pick<RssSourceOptions, 'name' | 'kafka'>>;

@@ -17,6 +17,7 @@ import type {
   ResetOptions,
   RssSourceOptions,
 } from './options.js';
+import { Origins } from './origins.js';
 import { problemsOf, refuse } from './problems.js';
 import { feedSchema, resetSchema, sourceSchema, urlSchema } from './schema.js';
 
@@ -37,6 +38,7 @@ export interface FeedRules extends Pick<RssSourceOptions, 'kafka' | 'deadLetterT
   defaults: FeedSettings;
   /** Absent where they are not known, so that a feed may name any. */
   profiles: ReadonlyMap<string, FeedProfile> | undefined;
+  origins: Origins;
   needsTopic: boolean;
   fromSpec: FromSpec | undefined;
 }
@@ -126,7 +128,7 @@ export const duplicateProblem = (at: string, feed: Feed) =>
   `${at}: duplicate of another feed with the key '${feed.key}'; if they are different feeds, give each its own id, or name the parameter that tells them apart in publicParams. To change a feed, update it`;
 
 /** `config` has passed the schema. */
-function rulesOf(config: Partial<RssSourceOptions>, fromSpec?: FromSpec): FeedRules {
+function rulesOf(config: Partial<RssSourceOptions>, feeds: () => readonly Feed[], fromSpec?: FromSpec): FeedRules {
   const { name = DEFAULT_NAME, kafka, deadLetterTopic, sink, topic } = config;
   const defaults = overlay(DEFAULT_SETTINGS, config, fromSpec);
   const profiles = new Map<string, FeedProfile>();
@@ -136,13 +138,18 @@ function rulesOf(config: Partial<RssSourceOptions>, fromSpec?: FromSpec): FeedRu
       query,
     });
   }
-  return { name, kafka, deadLetterTopic, defaults, profiles, needsTopic: !sink && topic === undefined, fromSpec };
+  return {
+    ...{ name, kafka, deadLetterTopic, defaults, profiles, fromSpec },
+    origins: new Origins(config, feeds),
+    needsTopic: !sink && topic === undefined,
+  };
 }
 
-function feedOf(input: FeedInput, { defaults, profiles, fromSpec }: FeedRules): Feed {
-  const profile = isObject(input) && input.profile !== undefined ? profiles?.get(input.profile) : undefined;
-  return resolveFeed(input, defaults, profile, fromSpec);
-}
+const profileOf = (input: FeedInput, { profiles }: FeedRules) =>
+  isObject(input) && input.profile !== undefined ? profiles?.get(input.profile) : undefined;
+
+const feedOf = (input: FeedInput, rules: FeedRules) =>
+  resolveFeed(input, rules.defaults, profileOf(input, rules), rules.fromSpec);
 
 /** The inputs are each well formed. */
 function feedsOf(inputs: readonly FeedInput[], rules: FeedRules): Feed[] {
@@ -168,7 +175,7 @@ export function resolveConfig(config: RssSourceOptions, fromSpec?: FromSpec): { 
 
   const { sink, offsetStore, transaction, logger, push, health } = config;
   const settings: Settings = {
-    ...rulesOf(config, fromSpec),
+    ...rulesOf(config, () => feeds, fromSpec),
     ...{ sink, offsetStore, transaction, logger, push },
     concurrency: config.concurrency ?? 64,
     concurrencyPerHost: config.concurrencyPerHost ?? 4,
@@ -185,14 +192,16 @@ export function resolveConfig(config: RssSourceOptions, fromSpec?: FromSpec): { 
       stopAfterMs: health?.stopAfterMs,
     },
   };
-  return { settings, feeds: feedsOf(inputs, settings) };
+  const feeds = feedsOf(inputs, settings);
+  return { settings, feeds };
 }
 
 /** Checks the config of a program that only works on the feed list. */
 export function resolveListConfig(config: FeedListConfig): FeedRules & Pick<FeedListConfig, 'kafka'> {
   refuse(problemsOf(sourceSchema.partial({ feeds: true }).required({ name: true, kafka: true }), config));
   refuse(config.offsetStore ? ['offsetStore: only the Kafka store keeps a feed list'] : []);
-  const { needsTopic, profiles, ...rules } = rulesOf(config);
+  const rules: FeedRules = rulesOf(config, () => resolveFeeds(config.feeds ?? [], rules));
+  const { needsTopic, profiles } = rules;
   const isWhole = config.feeds !== undefined;
   const known = isWhole || config.profiles ? profiles : undefined;
   return { ...rules, kafka: config.kafka, needsTopic: isWhole && needsTopic, profiles: known };
@@ -204,6 +213,20 @@ export function resolveAddedFeed(input: FeedInput, rules: FeedRules): Feed {
   const feed = feedOf(input, rules);
   refuse(topicProblems(feed, rules));
   return feed;
+}
+
+/** A feed of the stored list as it may be sent. Throws if it asks for what the config does not allow at its origin. */
+export function confineFeed(feed: Feed, rules: FeedRules, configured?: Feed): Feed {
+  const withheld = rules.origins.check(feed, configured);
+  if (withheld.length === 0) return feed;
+  const profile = profileOf(feed.input, rules);
+  const settings = rules.origins.withhold(profile?.settings ?? rules.defaults, withheld);
+  return resolveFeed(
+    feed.input,
+    profile ? rules.defaults : settings,
+    profile && { ...profile, settings },
+    rules.fromSpec,
+  );
 }
 
 /** Checks a whole list of feeds. */

@@ -103,9 +103,17 @@ export const feedSchema = feedOptions.extend({
   profile: text.optional(),
 });
 
+const isOrigin = (origin: string) =>
+  /^https?:\/\/(?:\*\.)?[^\s*%/\\?#@.][^\s*%/\\?#@]*\/?$/i.test(origin) && URL.canParse(origin);
+const origins = z.array(
+  z
+    .string()
+    .refine(isOrigin, "must be an origin with no path, such as 'https://example.org' or 'https://*.example.org'"),
+);
+
 const profile = feedOptions
   .omit({ publicParams: true, secretParams: true })
-  .extend({ query: z.record(text, z.string()).optional() });
+  .extend({ query: z.record(text, z.string()).optional(), origins: origins.optional() });
 
 const fixedTask = z
   .strictObject({ index: z.int().min(0), count: z.int().min(1) })
@@ -118,6 +126,7 @@ export const sourceSchema = feedOptions
     name: z.string().regex(/^[\w.-]{1,200}$/, "must be 1 to 200 letters, digits, '.', '_' or '-'"),
     kafka: kafkaSchema,
     profiles: z.record(text, profile),
+    origins,
     sink: withMethods('write'),
     offsetStore: withMethods('load', 'save'),
     transaction: z.custom(isFunction, 'must be a function'),

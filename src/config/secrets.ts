@@ -204,6 +204,10 @@ function headerSecrets([name, value]: [string, string]): Secret[] {
   return partsOf(value).filter((part) => !couldBeText(part.value));
 }
 
+/** Wider than what is masked, since a password may read like words. Only a flag or a short name is taken to be none. */
+export const mayHoldCredential = (name: string, value: string) =>
+  (!PUBLIC_HEADERS.test(name) && isTelling(value)) || headerSecrets([name, value]).length > 0;
+
 const tlsSecrets = ({ passphrase, key }: TlsOptions = {}) =>
   [passphrase, key && Buffer.from(key).toString()].flatMap((value) => (value ? internal(credential(value)) : []));
 

@@ -1,5 +1,6 @@
 import { STATUS_CODES } from 'node:http';
 import { isFeedOrigin } from '../config/http.js';
+import { originsLine } from '../config/origins.js';
 import { isCredentialHeader, safeCause, urlSecrets } from '../config/secrets.js';
 import { type ErrorCode, messageOf, RssSourceError } from '../runtime/errors.js';
 import { schemesIn } from './auth/challenge.js';
@@ -43,12 +44,16 @@ export function statusFailure(context: FetchContext, url: URL, { status, headers
   const atFeed = isFeedOrigin(url, context.feedUrl);
   const sent = atFeed && hasCredentials(context);
   const wait = MAY_ASK_FOR_A_PAUSE.has(status) ? retryAfterMs(headers, Date.now()) : undefined;
+  const lacks = atFeed && context.feed.settings.withheld && (status === 401 || status === 403) && !wait;
+  const advice = lacks
+    ? `. The source's credentials were not sent; if they are for this server, add ${originsLine(url)} to the config`
+    : '';
   const failure = (code: ErrorCode, explanation: string) => {
     const line = atFeed ? statusLine(status) : `${statusLine(status)} from ${url.origin}`;
     const pause = wait ? `; the server asks for a pause of ${Math.ceil(wait / 1000)} s` : '';
     const refused = REFUSALS.has(status) || isChallenge(headers) || undefined;
     const host = atFeed ? undefined : context.secrets.redact(url.host);
-    return new RssSourceError(code, line + explanation + pause, { status, retryAfterMs: wait, refused, host });
+    return new RssSourceError(code, line + explanation + pause + advice, { status, retryAfterMs: wait, refused, host });
   };
   if (isChallenge(headers)) return failure('http', `: ${CHALLENGE}`);
   // A 403 that names a time to come back is a rate limit, and no verdict on the credentials.

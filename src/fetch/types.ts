@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import type { Timing } from '../config/feed.js';
+import type { FeedSettings } from '../config/feed.js';
 import type { HttpOptions } from '../config/http.js';
 import type { SentSecrets } from '../config/mask.js';
 import type { Secrets } from '../config/secrets.js';
@@ -17,7 +17,7 @@ export interface FetchFeed {
   readonly disguised: boolean;
   readonly secrets: Secrets;
   /** Its timing decides how long a connection is kept. */
-  readonly settings: { readonly timing: Timing };
+  readonly settings: Pick<FeedSettings, 'timing' | 'withheld'>;
 }
 
 export interface Validators {

@@ -71,6 +71,8 @@ export function entryOf({ input, key, publicUrl, disguised }: Feed): ListEntry {
   return inline.length > 0 ? { feed, inline: inline.sort() } : { feed };
 }
 
+export const hasInlineSecrets = ({ inline = [] }: ListEntry) => inline.includes('url') || inline.includes('http');
+
 export const isSameFeed = (a: ListEntry, b: ListEntry) => isDeepStrictEqual([a.feed, a.inline], [b.feed, b.inline]);
 
 /** The feed that an entry stands for, with the inline options that `own` has, and the names of those that it lacks. */

@@ -1,10 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { type Feed, type FeedSettings, resolveFeed } from '../config/feed.js';
+import { configOf, type Feed, type FeedSettings, resolveFeed } from '../config/feed.js';
 import { overlayParams } from '../config/feed-key.js';
+import { isFeedOrigin } from '../config/http.js';
 import type { FeedConfig, FeedInput } from '../config/options.js';
+import { checkInline, credentialsOf } from '../config/origins.js';
 import { refuse } from '../config/problems.js';
-import { duplicateProblem, type FeedRules, resolveAddedFeed, resolveFeeds } from '../config/resolve.js';
+import { confineFeed, duplicateProblem, type FeedRules, resolveAddedFeed, resolveFeeds } from '../config/resolve.js';
 import { withoutSecrets } from '../config/secrets.js';
 import type { ListLog } from '../kafka/types.js';
 import { DAY } from '../runtime/clock.js';
@@ -13,6 +15,7 @@ import { nextSlice, sliceSpent } from '../runtime/slices.js';
 import { type Changed, ListEditor } from './editor.js';
 import {
   entryOf,
+  hasInlineSecrets,
   type InlineRules,
   inputOf,
   isSameFeed,
@@ -137,9 +140,7 @@ export class List {
     const changes = { ...given };
     return this.#edit(name, (draft, key) => {
       const before = this.#entry(draft, key) as ListEntry;
-      const { input } = inputOf(key, before, this.#own(key));
-      const options = Object.entries({ ...input, ...changes }).filter(([, value]) => value !== undefined);
-      const feed = this.#storable(resolveAddedFeed(Object.fromEntries(options) as unknown as FeedConfig, this.#rules));
+      const feed = this.#withChanges(key, before, changes);
       // The entry of an earlier release may be the only copy of a token, which the new entry would not store.
       if (before.feed.url === feed.url && feed.url !== feed.publicUrl && !('url' in changes))
         refuse([`changes: the stored URL of ${key} has a token. Give the feed whole, in every process`]);
@@ -294,14 +295,20 @@ export class List {
     });
   }
 
-  /** Refuses a feed that no process could poll. */
-  #storable(feed: Feed): Feed {
+  /** Refuses a feed that no process could poll. Unless it `isWhole`, it lacks inline options that its owner may have. */
+  #storable(feed: Feed, isWhole = true): Feed {
     const { inline = [] } = this.#config ? {} : entryOf(feed);
     const problem = (option: string) =>
       `feed.${option}: a secret, a function or a text this long is not stored in Kafka (${feed.key}). Put it in one of the config's ` +
       `profiles${option === 'url' ? ', as its query or http.auth,' : ''} and name that in the feed's profile`;
     refuse(inline.map(problem));
+    if (isWhole && this.#rules.profiles) this.#confined(feed);
     return feed;
+  }
+
+  /** Where no list is stored, every feed comes from the host's own calls, which count as its config. */
+  #confined(feed: Feed): Feed {
+    return this.editor.log ? confineFeed(feed, this.#rules, this.#config?.get(feed.key)) : feed;
   }
 
   /** For a feed given whole. A program that polls nothing cannot give inline options, so it takes none away. */
@@ -313,6 +320,25 @@ export class List {
   #hasAlready(feed: Feed): boolean {
     const [entry, own] = [entryOf(feed), this.#own(feed.key)];
     return !own || isDeepStrictEqual(inputOf(feed.key, entry, own).input, optionsOf(feed));
+  }
+
+  /** The feed of an entry, with options laid over it. */
+  #withChanges(key: string, entry: ListEntry, changes: Partial<FeedConfig>): Feed {
+    const own = this.#own(key);
+    const { input, missing } = inputOf(key, entry, own);
+    const laidOver = (base: FeedConfig) => {
+      const options = Object.entries({ ...base, ...changes }).filter(([, value]) => value !== undefined);
+      return resolveAddedFeed(Object.fromEntries(options) as unknown as FeedConfig, this.#rules);
+    };
+    const feed = this.#storable(laidOver(input), missing.length === 0);
+    const hasLogin = missing.includes('http') || (entry.inline?.includes('http') && credentialsOf(input).size > 0);
+    if (hasLogin && !('http' in changes) && !isFeedOrigin(new URL(feed.url), new URL(input.url)))
+      refuse([`changes.url: the credentials of ${key} are for another origin. Give http too, or undefined for none`]);
+    // The result counts as given here, so it must not take over what somebody else has stored.
+    const keepsUrl = entry.inline?.includes('url') && !missing.includes('url');
+    if (this.editor.log && (keepsUrl || hasInlineSecrets(entryOf(feed))))
+      checkInline(feed, laidOver(own ? configOf(own.input) : { ...input, http: undefined, echoedSecrets: undefined }));
+    return feed;
   }
 
   /** A feed of the config stays one, and so goes when the config drops it. */
@@ -348,23 +374,28 @@ export class List {
 
   /** A feed that cannot be polled here is still a feed: it fails with the cause. */
   #resolve(key: string, entry: ListEntry): Feed {
-    const { input, missing } = inputOf(key, entry, this.#own(key));
+    const own = this.#own(key);
+    const { input, missing } = inputOf(key, entry, own);
     let problem =
       `its ${missing.join(' and ')} ${missing.length > 1 ? 'hold' : 'holds'} a secret or a function, which Kafka does ` +
       'not store, and this process was not given it. Give the feed to every process, or use a profile';
     try {
       const feed = missing.length === 0 ? resolveAddedFeed(input, this.#rules) : undefined;
-      if (feed?.key === key) return feed;
+      if (feed?.key === key) {
+        if (own && hasInlineSecrets(entry)) checkInline(feed, own);
+        return this.#confined(feed);
+      }
       if (feed) problem = 'it was listed under other publicParams or secretParams than this process has';
     } catch (error) {
       problem = messageOf(error)
         .replace(/^.*\n\s*/, '')
         .replaceAll(/\n\s*/g, '; ');
     }
-    const { url, id, startFrom } = input;
+    // As stored, since this process's own URL may have a secret that only the feed's options mask.
+    const { url, id, startFrom } = inputOf(key, entry).input;
     const feed = resolveFeed(
       { url: URL.canParse(url) ? url : 'http://unknown.invalid/', id, startFrom },
-      this.#rules.defaults,
+      this.#rules.origins.withhold(this.#rules.defaults, [...credentialsOf(this.#rules.defaults).keys()]),
     );
     return { ...feed, key, problem: `Cannot poll ${feed.publicUrl}: ${problem}` };
   }

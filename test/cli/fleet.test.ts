@@ -13,6 +13,8 @@ kafka:
 pollIntervalMs: 3600000
 profiles:
   partner:
+    origins:
+      - \${ORIGIN:-https://partner.example}
     http: { timeoutMs: \${TIMEOUT:-20000}, auth: { type: bearer, token: \${TOKEN} } }
 `;
 
@@ -129,6 +131,7 @@ test('a running process follows the list, and status shows failing feeds first',
     '/good': (request) => (request.headers.authorization === `Bearer ${TOKEN}` ? feedOf('ba') : { status: 401 }),
     '/bad': '<html><title>Sorry\x1b[2J</title>',
   });
+  place.env.ORIGIN = site.origin;
   await call(0, ['preflight']);
   const running = start(['run', '--port', '0'], place);
   await running.logged(/Started/);

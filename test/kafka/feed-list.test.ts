@@ -124,7 +124,7 @@ test('no secret is stored: a profile works everywhere, and a secret inline where
   const { url, list, pair, ids, name, requests } = await rig();
   const http = { auth: { type: 'bearer', token: TOKEN } };
   const feeds = [{ url: url('/configured'), http }];
-  const sources = await pair({ feeds, profiles: { partner: { query: { k: TOKEN } } } });
+  const sources = await pair({ feeds, profiles: { partner: { query: { k: TOKEN }, origins: [url('')] } } });
   await expect(list.addFeed(url(`/x?token=${TOKEN}`))).rejects.toThrow(/feed\.url: a secret.*profile/);
   await list.addFeed({ url: url('/profile'), profile: 'partner' });
   await list.addFeed({ url: url('/typo'), profile: 'prtner' });

@@ -15,8 +15,9 @@ test('300 feeds on three replicas follow changes through a rolling restart and a
   onTestFinished(() => fleet.close());
   const { name, urls } = fleet;
   const added = urls.slice(IMPORTED);
+  const origins = [...new Set(urls.map((url) => new URL(url).origin))];
   const profiles = {
-    partner: { query: { k: SECRETS.query }, http: { auth: { type: 'bearer', token: SECRETS.bearer } } },
+    partner: { query: { k: SECRETS.query }, http: { auth: { type: 'bearer', token: SECRETS.bearer } }, origins },
   };
   const feeds = [`${added.pop()}?token=${SECRETS.inline}`];
   const cwd = folderWith({
