@@ -47,7 +47,7 @@ function unownedRow(list: List, key: string): FleetFeedStatus {
     state: list.isPaused(key) ? 'paused' : 'unpolled',
     ...{ lastSuccessAt: null, lastItemAt: null, nextPollAt: null, lastError: null, lastHttpStatus: null, items: null },
     ...{ consecutiveFailures: 0, sent: 0, skipped: 0, filtered: 0, retrying: 0, heldBack: 0, buffered: 0, habits: [] },
-    ...{ failingSince: null, movedTo: null, hostPausedUntil: null, owner: null, ageMs: null },
+    ...{ failingSince: null, movedTo: null, hostPausedUntil: null, push: null, owner: null, ageMs: null },
   };
 }
 

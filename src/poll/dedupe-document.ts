@@ -33,6 +33,8 @@ export interface DedupeInput extends Pick<PlanOptions, 'unwrittenSince'> {
   conditional: boolean;
   /** Whether records are keyed by their link. */
   byLink: boolean;
+  /** The interval of a feed whose hub has proved itself. Polls that far apart are none missed. */
+  leastMs?: number;
   /** The items on which a transform has failed. */
   failed: Pick<ReadonlySet<number>, 'has'> | undefined;
 }
@@ -71,7 +73,7 @@ async function catchUp(
   document: FeedDocument,
   page: Page,
   known: Identified,
-  { state, failed }: DedupeInput,
+  { state, failed, leastMs = 0 }: DedupeInput,
   now: number,
 ): Promise<CatchUp> {
   const { feed, signal } = document.context;
@@ -85,7 +87,9 @@ async function catchUp(
     return { missed: [], gap: apart ? 'it has none of the items in its imported state' : undefined };
   }
 
-  const isWatched = state.stillAt !== undefined && !missedPolls(settings.timing, state.stillAt, now);
+  const isWatched =
+    state.stillAt !== undefined &&
+    (now - state.stillAt < 2 * leastMs || !missedPolls(settings.timing, state.stillAt, now));
   const overlap = await runInSlices(overlapOf(state, known, now, isWatched), signal);
   const { joins, newest } = overlap;
   const paged = (settings.wordpress || page.olderPage !== undefined) && settings.maxPages !== 0;

@@ -13,6 +13,7 @@ import type { Slot } from '../schedule/slot.js';
 import type { PollStats } from '../types/events.js';
 import { dedupeDocument } from './dedupe-document.js';
 import { FeedDocument } from './feed-document.js';
+import type { Findings } from './push-hooks.js';
 import type { Stages } from './stages.js';
 
 /** Of a longer address that a feed has moved to, only the origin is kept. */
@@ -28,14 +29,16 @@ export interface PollInput {
   /** The poll adds its bytes and its time. */
   stats: PollStats;
   previous: KeptHead | undefined;
+  /** With `push`: whether to send no validators, and the interval if a hub has stretched it. */
+  needsDocument?: boolean;
+  leastMs?: number;
 }
 
 /** What a poll learnt of its feed. It keeps no document in memory. */
-export interface Polled extends Partial<Pick<FetchReply, 'status' | 'maxAgeMs'>> {
+export interface Polled extends Findings, Partial<Pick<FetchReply, 'status' | 'maxAgeMs'>> {
   /** Where the reply says that the feed has moved, without secrets; `null` if it has not. Absent without a reply. */
   movedTo?: string | null;
   error?: RssSourceError;
-  head?: KeptHead;
   /** Whether it has added anything to the outbox. */
   appended?: boolean;
   /** The outbox's state, if the poll has shown that to be true of the feed. */
@@ -85,7 +88,7 @@ export async function pollFeed(input: PollInput): Promise<Polled> {
   const { stages, feed, outbox, slot, signal, previous } = input;
   const { reporter, settings } = stages;
   const requests = new Requests(input);
-  const validators = validatorsFor(outbox.state, Date.now());
+  const validators = input.needsDocument ? undefined : validatorsFor(outbox.state, Date.now());
   const { merges } = outbox;
   // After a merge the state may be ahead of the reply, which then cannot show that an item has left the feed.
   const isBehind = () => outbox.merges !== merges;
@@ -128,12 +131,12 @@ async function appendChanges(
   requests: Requests,
   asked: { conditional: boolean; isBehind(): boolean },
 ): Promise<Polled> {
-  const { stages, feed, outbox, signal } = input;
+  const { stages, feed, outbox, signal, leastMs } = input;
   const { reporter, settings } = stages;
   const [{ state, failed }, { conditional, isBehind }] = [outbox, asked];
   const unwrittenSince = isBehind() || stages.expectsHandOver(outbox.key) ? 0 : outbox.unwrittenSince;
   const byLink = settings.key === 'link';
-  const result = await dedupeDocument(document, { state, conditional, byLink, failed, unwrittenSince });
+  const result = await dedupeDocument(document, { state, conditional, byLink, failed, unwrittenSince, leastMs });
   signal.throwIfAborted();
   if (outbox.isClosed) return {};
   // Commits go on meanwhile. The document keeps its pages, so comparing it again fetches nothing.
@@ -156,7 +159,14 @@ async function appendChanges(
   if (changes.some(({ skip }) => !skip)) reporter.document(feed, document.reply, 'changed');
   if (result.gap) reporter.gap(feed, result.gap);
   if (pageFailure) reporter.pageFailed(pageFailure);
-  return { head: result.head, seen: isBehind() ? undefined : outbox.state, appended };
+  const { reply } = document;
+  return {
+    head: result.head,
+    served: stages.push && { servedUrl: reply.servedUrl, viaPublicAddress: reply.viaPublicAddress, links: reply.links },
+    news: (changes.find(({ kind }) => kind === 'new') ?? changes[0])?.kind,
+    seen: isBehind() ? undefined : outbox.state,
+    appended,
+  };
 }
 
 /** A host's pause and a 410 are stored at once. */

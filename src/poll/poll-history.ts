@@ -154,7 +154,7 @@ export class PollHistory {
     return { feed: key, bytes: 0, fetchMs: 0, lagMs: 0, consecutiveFailures: this.failures };
   }
 
-  status(outbox: Outbox | undefined): Omit<FeedStatus, 'url' | 'state' | 'nextPollAt' | 'hostPausedUntil'> {
+  status(outbox: Outbox | undefined): Omit<FeedStatus, 'url' | 'state' | 'nextPollAt' | 'hostPausedUntil' | 'push'> {
     const state = outbox?.state ?? NO_STATE;
     const { failingSince, goneAt, movedTo } = state;
     const { items, ...summary } = summaryOf(state);

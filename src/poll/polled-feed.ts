@@ -5,7 +5,7 @@ import { Outbox, type OutboxOwner } from '../deliver/outbox.js';
 import type { Delivery } from '../deliver/waiting-polls.js';
 import { asSourceError, errorStatus, RssSourceError } from '../runtime/errors.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
-import { deadPollAt, graceMs, spread } from '../schedule/next-poll.js';
+import { deadPollAt, firstPollAt, graceMs, spread } from '../schedule/next-poll.js';
 import type { Scheduled } from '../schedule/scheduler.js';
 import type { Slot } from '../schedule/slot.js';
 import type { PollResult, PollStats } from '../types/events.js';
@@ -73,6 +73,11 @@ export class PolledFeed implements Scheduled, OutboxOwner {
 
   get owned(): boolean {
     return this.#owned;
+  }
+
+  /** Present while its state is in memory. */
+  get outbox(): Outbox | undefined {
+    return this.#outbox?.isClosed ? undefined : this.#outbox;
   }
 
   /** Whether it is this task's to poll and write now. */
@@ -177,7 +182,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
 
   /** Gives an error if the state is damaged, and nothing if the feed was released meanwhile. Rejects if the store fails. */
   load(): Promise<Loaded> {
-    if (this.#outbox && !this.#outbox.isClosed) return Promise.resolve(this.#outbox);
+    if (this.outbox) return Promise.resolve(this.outbox);
     if (this.#loading) return this.#loading;
     const [{ calls }, readAhead] = [this.#stages.committer, this.#readAhead];
     this.#readAhead = undefined;
@@ -287,6 +292,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
       state: this.#gone ? 'gone' : this.#paused ? 'paused' : 'active',
       nextPollAt: this.#phase === 'idle' ? null : isoTime(this.dueAt),
       hostPausedUntil: isoTime(this.#stages.scheduler.retryAfter.get(host, Date.now())),
+      push: this.#stages.push?.statusOf(this) ?? null,
       ...this.#history.status(this.#outbox),
     };
   }
@@ -297,7 +303,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     else if (!this.#listeners && this.#history.notBefore > Date.now()) {
       this.#phase = 'idle';
       this.schedule();
-    } else if (this.#outbox && !this.#outbox.isClosed) {
+    } else if (this.outbox) {
       this.#phase = 'queued';
       this.#stages.scheduler.hosts.push(this.feed.host, this);
     } else {
@@ -333,6 +339,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     const { problem, publicUrl: url, host } = feed;
     const refusal = problem ? new RssSourceError('config', problem, { url }) : this.#gone ? goneError(feed) : undefined;
     const deferred = !refusal && (outbox.isClosed || !!stages.scheduler.retryAfter.get(host, now));
+    const push = { needsDocument: stages.push?.pollBegan(this, now), leastMs: stages.push?.leastIntervalMs(this, now) };
     let polled: Polled = { error: refusal };
     if (refusal || deferred) {
       // With no request to wait for, a long queue of these would stall the event loop.
@@ -340,7 +347,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
       slot.release();
     } else {
       stats.lagMs = Math.max(0, now - this.dueAt);
-      polled = await pollFeed({ stages, feed, outbox, slot, signal, stats, previous: this.#history.lastHead });
+      polled = await pollFeed({ stages, feed, outbox, slot, signal, stats, previous: this.#history.lastHead, ...push });
     }
     if (signal.aborted) {
       if (polled.appended) this.flush();
@@ -350,6 +357,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
 
     const ended: Ended = { error: polled.error, deferred: deferred || outbox.isClosed };
     const appended = (!refusal && !deferred && this.#history.learn(polled, outbox, Date.now())) || polled.appended;
+    stages.push?.pollEnded(this, polled, Date.now());
     const hasRetries = !refusal && !deferred && !!outbox.failed?.size;
     const waits = appended || hasRetries || (outbox.isDirty ? listeners : outbox.hasWaitingPolls);
     const delivery = waits ? outbox.deliver(polled.seen) : undefined;
@@ -398,8 +406,12 @@ export class PolledFeed implements Scheduled, OutboxOwner {
 
   #nextPollAt(ended: Ended, now: number): number {
     const stretch = this.#rank === undefined ? 1 : spread(this.#rank, this.#stages.scheduler.entered);
-    if (!ended.error && !ended.delivery?.error) this.#rank = undefined;
-    return this.#history.nextPollAt(ended, this.feed.settings.timing, this.#outbox, now, stretch);
+    const { timing } = this.feed.settings;
+    const usual = this.#history.nextPollAt(ended, timing, this.#outbox, now, stretch);
+    if (ended.error || ended.delivery?.error) return usual;
+    this.#rank = undefined;
+    const leastMs = this.#stages.push?.leastIntervalMs(this, now);
+    return leastMs ? Math.max(usual, firstPollAt(timing, now + leastMs * Math.max(1, stretch))) : usual;
   }
 
   #report(ended: Ended, stats: PollStats, listeners: PollListener[] | undefined): void {

@@ -4,6 +4,7 @@ import type { Committer } from '../deliver/committer.js';
 import type { Fetcher } from '../fetch/types.js';
 import type { MemoryBudget } from '../runtime/memory-budget.js';
 import type { Scheduler } from '../schedule/scheduler.js';
+import type { PushHooks } from './push-hooks.js';
 import type { Reporter } from './reporter.js';
 
 /** Is told whether each feed works. */
@@ -21,6 +22,8 @@ export interface Stages<Monitor extends FeedMonitor = FeedMonitor> extends Queue
   committer: Committer;
   health: Monitor;
   reporter: Reporter;
+  /** Present with the option `push`. */
+  push?: PushHooks;
   /** Whether another process may hold unwritten changes of the feed with this key in the store. */
   expectsHandOver(key: string): boolean;
 }

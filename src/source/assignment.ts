@@ -88,6 +88,7 @@ export class TaskAssignment {
 
   async removed(feed: PolledFeed): Promise<void> {
     if (this.#open) void this.#announceSoon();
+    this.#stages.push?.removed(feed);
     const records = (await feed.release()).reduce((sum, { changes }) => sum + changes.length, 0);
     if (records > 0) this.#stages.reporter.removed(feed.feed, records);
   }

@@ -62,6 +62,14 @@ export interface Gap {
   message: string;
 }
 
+/**
+ * `accepted`: this process polls the feed. `forwarded`: the ping goes through Kafka to the one that does. `dropped`: this
+ * process is not running, or cannot reach that one. `ended`: the subscription is no longer wanted. `unknown`: the path
+ * is no callback.
+ */
+export type PingOutcome =
+  'accepted' | 'forwarded' | 'dropped' | 'ended' | 'unknown' | 'unsigned' | 'bad-signature' | 'too-large';
+
 /** One successful commit. */
 export interface Commit {
   records: number;
@@ -114,6 +122,8 @@ export interface RssSourceEvents<Extra = unknown> {
   /** A transform filtered an item out, and that is stored. */
   filtered: (filtered: Filtered) => void;
   gap: (gap: Gap) => void;
+  /** `pushHandler` has answered a POST. */
+  ping: (ping: { outcome: PingOutcome }) => void;
   commit: (commit: Commit) => void;
   /** This process's share was set or has changed. */
   assignment: (assignment: Assignment) => void;

@@ -12,6 +12,19 @@ export interface ErrorStatus {
   at: string;
 }
 
+/** A feed's WebSub subscription. */
+export interface PushStatus {
+  hub: string;
+  /**
+   * `pending`: the hub has not verified it yet. `active`: it has. `proven`: a ping has brought news, so the feed is
+   * polled less often. `failed`: the hub refused, denied or ignored the last request, and will be asked again.
+   */
+  state: 'pending' | 'active' | 'proven' | 'failed';
+  expiresAt: string | null;
+  /** The last ping that reached this process. */
+  lastPingAt: string | null;
+}
+
 /** One feed of this task. Times are ISO 8601 in UTC, and `null` until the thing has happened. */
 export interface FeedStatus {
   url: string;
@@ -50,6 +63,8 @@ export interface FeedStatus {
   buffered: number;
   /** What the publisher has been seen to do that makes its items hard to tell apart. */
   habits: Habit[];
+  /** `null` without the option `push`, or if the feed has no hub that may be used. */
+  push: PushStatus | null;
 }
 
 /** What is in memory on its way to the sink. */

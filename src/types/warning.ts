@@ -5,6 +5,7 @@ export interface Warning {
    * 410 and is retired. `feed-lists`: processes of this name disagree on the feeds. `offsets`: the offsets topic is at
    * risk. `restless`: an item is edited so often that its edits are held back. `validators`: the server answered 304
    * although the feed had news. `behind`: polls begin late. `no-feeds`: the group gives this process nothing to poll.
+   * `hub`: a feed's WebSub hub has begun to fail.
    * `host-paused`: a pause that a host has asked for holds back a feed for over 15 minutes.
    */
   code:
@@ -18,6 +19,7 @@ export interface Warning {
     | 'validators'
     | 'behind'
     | 'host-paused'
+    | 'hub'
     | 'no-feeds';
   /** The feed's URL; `''` for a warning about the whole source. */
   url: string;

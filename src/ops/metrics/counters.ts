@@ -18,6 +18,16 @@ const POLL_ERRORS = [
   'transform',
   'config',
 ];
+const PING_OUTCOMES = [
+  'accepted',
+  'forwarded',
+  'dropped',
+  'ended',
+  'unknown',
+  'unsigned',
+  'bad-signature',
+  'too-large',
+];
 const SKIP_REASONS = ['incomplete', 'too-large', 'invalid', 'unreadable', 'transform'];
 const ARTICLE_OUTCOMES = [
   'ok',
@@ -45,6 +55,7 @@ const WARNINGS = [
   'validators',
   'behind',
   'host-paused',
+  'hub',
   'no-feeds',
 ];
 
@@ -75,6 +86,7 @@ export function countEvents(source: RssSource, instruments: Instruments): () => 
   const filtered = counter('rss_filtered_total', 'Items that a transform filtered out.');
   const articles = counter('rss_articles_total', 'Full articles, by outcome.', 'outcome', ARTICLE_OUTCOMES);
   const warnings = counter('rss_warnings_total', 'Warnings, by code.', 'code', WARNINGS);
+  const pings = counter('rss_pings_total', 'Pings from WebSub hubs, by outcome.', 'outcome', PING_OUTCOMES);
   const gaps = counter('rss_gaps_total', 'Times that items may have rolled off a feed unseen.');
   const deliveryErrors = counter('rss_delivery_errors_total', 'Failures of the sink, the store or the health check.');
   const bytes = counter('rss_fetched_bytes_total', 'Bytes fetched, unpacked.');
@@ -95,6 +107,7 @@ export function countEvents(source: RssSource, instruments: Instruments): () => 
     filtered: () => filtered(),
     article: ({ outcome }) => articles(outcome),
     warning: ({ code }) => warnings(code),
+    ping: ({ outcome }) => pings(outcome),
     gap: () => gaps(),
     deliveryError: () => deliveryErrors(),
     commit: ({ durationMs }) => commitTime(durationMs),

@@ -30,6 +30,9 @@ export function gaugeStatus(source: RssSource, instruments: Instruments, perFeed
     gauge('rss_feeds', 'Feeds of this process, by state.', ['state'], () =>
       ['active', 'paused', 'gone'].map((state) => [{ state }, count((feed) => feed.state === state)]),
     ),
+    gauge('rss_push_feeds', 'Feeds with a WebSub hub, by the state of their subscription.', ['state'], () =>
+      ['pending', 'active', 'proven', 'failed'].map((state) => [{ state }, count(({ push }) => push?.state === state)]),
+    ),
     gauge('rss_failing_feeds', 'Active feeds whose last poll failed.', [], () => [
       [{}, count((feed) => feed.state === 'active' && feed.consecutiveFailures > 0)],
     ]),
