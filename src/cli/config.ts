@@ -12,7 +12,6 @@ import { brokersIn, type Options, typedConfig } from './typed.js';
 const DATA = ['.yaml', '.yml', '.json'];
 const SCRIPTS = ['.js', '.mjs', '.cjs'];
 const DEFAULT_FILE = 'kafka-rss-source.config';
-/** Less than for a list of feeds, as parsing YAML is costly. */
 const CONFIG_MIB = 16;
 export const CONFIG_VARIABLE = 'KAFKA_RSS_SOURCE_CONFIG';
 

@@ -95,6 +95,34 @@ test("no value changes a file's structure", () => {
   fc.assert(property, { seed: 16, numRuns: runs(200) });
 });
 
+test('any number of feeds share an anchor', async () => {
+  const feeds = '  - { url: https://a.test/, labels: *team }\n  - <<: *feed\n    id: b\n'.repeat(6000);
+  const start = 'labels: &team { team: ${TEAM} }\nfeeds: [\n  &feed { url: https://b.test/, topic: t }\n]\n';
+  const [{ feeds: first }, { feeds: all }] = await Promise.all(
+    [start, start.replace(/\[\n (.*)\n]/, '\n  -$1') + feeds].map((text) =>
+      load({ 'a.yaml': text }, { TEAM: 'a' }, { config: 'a.yaml' }),
+    ),
+  );
+  expect(first).toEqual([{ url: 'https://b.test/', topic: 't' }]);
+  expect(all).toHaveLength(12_001);
+  expect(all.slice(-2)).toEqual([
+    { url: 'https://a.test/', labels: { team: 'a' } },
+    { ...first[0], id: 'b' },
+  ]);
+});
+
+test.each([
+  ['aliases of aliases', Array.from({ length: 40 }, (_, n) => `a${n + 1}: &a${n + 1} [*a${n}, *a${n}]`).join('\n')],
+  [
+    'merges of merges',
+    Array.from({ length: 40 }, (_, n) => `a${n + 1}: &a${n + 1} { <<: [*a${n}, *a${n}] }`).join('\n'),
+  ],
+  ['a long text, often', `b: &b ${'x'.repeat(1e6)}\nc: [${'*b, '.repeat(100)}]`],
+  ['an alias in its own anchor', 'b: &b [*b]'],
+])('refuses a config that aliases blow up: %s', (_, text) => {
+  expect(() => parseData(`a0: &a0 { a: 1 }\n${text}`, 'a.yaml')).toThrow('a.yaml is too large');
+});
+
 const KAFKA = 'name: n\ntopic: t\nkafka:\n  brokers: [127.0.0.1:1]\n  sasl:';
 test.each([
   [

@@ -1,3 +1,5 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { fromOpml, toOpml } from '../../src/feeds/index.js';
@@ -48,6 +50,9 @@ test.each(
       'atom"/>',
       'atom" subscribed="1"><outline type="podcast-episode" title="One" url="https://c.test/1"/></outline>',
     ),
+    'attribute names that are not ASCII': FILE.replaceAll(' xmlUrl', ' größe="1" 分类="a" xmlUrl'),
+    'URLs with no scheme': FILE.replace('https://b', 'b').replace('https://c', '//c'),
+    "a path on the entry's site": FILE.replace('"https://b.test/rss"', '"/rss" htmlUrl="b.test/blog/"'),
     'end tags': FILE.replaceAll('"/>', '"></outline>'),
     'space around a URL': FILE.replaceAll('xmlUrl="', 'xmlUrl = "\n '),
     'feed: schemes': FILE.replace('http://a', 'feed://a').replace('https://b', 'feed:https://b'),
@@ -78,7 +83,7 @@ test.each([
   ['<outline type="rss" text="Lost" xmlUrl=""/>', 'unusable', '"Lost" has no xmlUrl'],
   ['<outline text="Site" htmlUrl="https://d.test/"/>', 'unusable', 'only the URL of a site'],
   ['<outline text="ftp://me:hunter2@d.test/" xmlUrl="ftp://me:hunter2@d.test/"/>', 'unusable', 'no http or https URL'],
-  ['<outline text="A\x1b[2J" xmlUrl="d.test/feed"/>', 'unusable', '"A\\u001b[2J" has an xmlUrl'],
+  ['<outline text="A\x1b[2J" xmlUrl="feed.xml"/>', 'unusable', '"A\\u001b[2J" has an xmlUrl'],
   ['<outline type="include" url="https://d.test/more.opml"/>', 'unusable', 'links to another list'],
   ['<group><outline xmlUrl="https://d.test/"/></group>', 'unusable', 'cannot be read'],
   ['<outline isComment="true"><outline xmlUrl="https://d.test/"/></outline>', 'disabled', 'marked as a comment'],
@@ -125,9 +130,46 @@ test.each([
 });
 
 test('refuses a file past its limits', () => {
-  for (const file of [Buffer.alloc(2 ** 26 + 1), withEntry('<outline/>'.repeat(1_000_000))]) {
+  for (const file of [
+    Buffer.alloc(2 ** 26 + 1),
+    withEntry('<outline/>'.repeat(250_000)),
+    withEntry(`<outline text="${'a'.repeat(2 ** 20)}"/>`),
+    withEntry(`<outline text="${'a'.repeat(100_000)}">${'<outline/>'.repeat(400)}</outline>`),
+  ]) {
     expect(() => fromOpml(file)).toThrow(expect.objectContaining({ code: 'too-large' }));
   }
+});
+
+test.each([
+  ['www.d.test', 'https://www.d.test'],
+  ['d.test/feed.xml?to=http://e.test', 'https://d.test/feed.xml?to=http://e.test'],
+  ['intranet:8443/rss', 'https://intranet:8443/rss'],
+  ['bücher.test/rss', 'https://bücher.test/rss'],
+  ...['/feed', 'feeds/all.xml', '../rss', 'index.php?feed=1', 'me@d.test', 'mailto:me@d.test', 'to do'].map((url) => [
+    url,
+  ]),
+])('the xmlUrl %s gives %s', (written, url) => {
+  const { feeds, problems } = fromOpml(withEntry(`<outline xmlUrl="${written}"/>`));
+  expect([feeds[3]?.url, problems[0]?.code]).toEqual([url, url ? undefined : 'unusable']);
+});
+
+test('a long file keeps its folders and line numbers', () => {
+  const feeds = Array.from({ length: 3000 }, (_, n) => ({
+    url: `https://a.test/${n}`,
+    labels: { folder: `All/${n}` },
+  }));
+  const [start] = toOpml(feeds).split('</body>');
+  expect(fromOpml(`${start}<outline/></body></opml>`)).toEqual({
+    feeds,
+    problems: [expect.objectContaining({ code: 'empty', line: start.split('\n').length })],
+  });
+});
+
+test('60 MiB of line ends are read in a small heap', async () => {
+  const script = `import { fromOpml } from './dist/feeds/index.js';
+    console.log(fromOpml('<opml><body>' + '\\n'.repeat(6e7) + '<outline/></body></opml>').problems[0].line)`;
+  const flags = ['--max-old-space-size=256', '--input-type=module', '-e'];
+  expect((await promisify(execFile)(process.execPath, [...flags, script])).stdout).toContain('60000001');
 });
 
 test('wrong arguments are config errors', () => {
