@@ -4,7 +4,7 @@ import { hash } from 'node:crypto';
 import { unescape as percentDecode } from 'node:querystring';
 import { couldBeSlug, couldBeText } from './ordinary-text.js';
 
-/** A secret that was found, and what stands before it: `name=` for a parameter, `/` for a segment of the path. */
+/** A secret that was found, and what stands before it: `name=` for a parameter, `/` or its label in the path. */
 export interface UrlToken {
   value: string;
   prefix: string;
@@ -14,6 +14,10 @@ type IsSecretParam = (name: string) => boolean;
 
 const MARKER =
   /^(?:(?:api|app|access|auth|feed|rss|user|private|secret)[-_]?)?(?:private|tokens?|secrets?|auth|keys?)(?:[-_]?(?:feeds?|rss|podcasts?))?$/i;
+/** A marker that begins the token's own segment, as in `token=…` and `private-…`. */
+const LABEL = new RegExp(`${MARKER.source.slice(0, -1)}[=_-]`, 'i');
+/** Words before an id, as in `private-equity-news-5f3a9c1e77b2`, or an article's number. */
+const HEADLINE = /(?:^|[-_])[A-Za-z]?[a-z]*[g-z][a-z]*[-_]|^\d{1,11}$/;
 const EXTENSION = /\.(?:rss2?|xml|atom|json|rdf|php|aspx?|html?|mp3|m4a)(?:\.gz)?$/i;
 const MASKED = /\*\*\*[\da-f]*/g;
 /** A name and its value, or a value alone, as in `/proxy?https://…`. */
@@ -43,12 +47,13 @@ export const tokenLikeParts = (path: string): string[] => path.split('/').map(st
 function maskPath(path: string, found: UrlToken[]): string {
   let isMarked = false;
   const segments = path.split('/').map((segment) => {
-    const stem = isMarked ? stemOf(segment) : '';
+    const label = (!isMarked && LABEL.exec(segment)?.[0]) || '';
+    const stem = isMarked || label ? stemOf(segment.slice(label.length)) : '';
     isMarked ||= MARKER.test(segment);
-    if (!looksLikeToken(stem)) return segment;
+    if (!looksLikeToken(stem) || (/[-_]$/.test(label) && HEADLINE.test(stem))) return segment;
     const value = percentDecode(stem);
-    found.push({ value, prefix: '/' });
-    return standIn(value) + segment.slice(stem.length);
+    found.push({ value, prefix: label || '/' });
+    return label + standIn(value) + segment.slice(label.length + stem.length);
   });
   return segments.join('/');
 }

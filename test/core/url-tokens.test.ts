@@ -12,6 +12,9 @@ test.each([
   [`/podcast/12/private/${TOKEN}.rss`, '/podcast/12/private/***ed3e713d28c4.rss'],
   [`/Token/${TOKEN}/feed`, '/Token/***ed3e713d28c4/feed'],
   [`/secret/shows/7/${TOKEN}?page=2`, '/secret/shows/7/***ed3e713d28c4?page=2'],
+  [`/token=${TOKEN}/feed`, '/token=***ed3e713d28c4/feed'],
+  [`/private-${TOKEN}/feed`, '/private-***ed3e713d28c4/feed'],
+  [`/shows/private_feed_${TOKEN}.rss`, '/shows/private_feed_***ed3e713d28c4.rss'],
   [`/api-key/${TOKEN}?auth=x`, '/api-key/***ed3e713d28c4'],
   [`/proxy?url=${inner.replace('page=2&', '')}`, '/proxy?url=https://b.test/feed?token=***ed3e713d28c4'],
   [
@@ -50,6 +53,12 @@ test.each([
 test.each([
   '/key/west-news/feed',
   '/auth/feed.xml',
+  '/key=sport/feed',
+  '/private-equity-news/feed',
+  '/private-equity-news-5f3a9c1e77b2/feed',
+  '/secret-2026-garden-48392017/feed',
+  '/secret-48392017/feed',
+  `/keynote-${TOKEN}/feed`,
   '/private/announcements/index.rss',
   '/secret/the-long-way-round-to-the-harbour-in-2026/feed',
   '/key/2026-03-02/top10news.atom',
@@ -69,27 +78,29 @@ test('a publicUrl is taken as it is', () => {
   expect(feedKey({ url, publicUrl: url })).toBe(url);
 });
 
-test.each([`/private/${TOKEN}/feed`, `/proxy?url=${encodeURIComponent(inner)}`])(
-  'the token of %s reaches no record, event, log, status or store',
-  async (path) => {
-    const episode = (id) =>
-      item(`${id}-${TOKEN}`, `<title>${id}</title><link>${id}.html</link><enclosure url="/${TOKEN}/${id}.mp3"/>`);
-    const site = await rig({ '*': rss(`<link>https://a.test/${TOKEN}</link>${episode('a')}`) });
-    const lines = [];
-    const log = (line) => lines.push(line);
-    const source = site.open({ feeds: [site.url(path)], logger: { debug: log, info: log, warn: log, error: log } });
-    await source.pollOnce();
-    site.routes['*'] = { status: 500, body: `No such feed: ${path}` };
-    await source.pollOnce();
+test.each([
+  `/private/${TOKEN}/feed`,
+  `/private-${TOKEN}/feed`,
+  `/token=${TOKEN}/feed`,
+  `/proxy?url=${encodeURIComponent(inner)}`,
+])('the token of %s reaches no record, event, log, status or store', async (path) => {
+  const episode = (id) =>
+    item(`${id}-${TOKEN}`, `<title>${id}</title><link>${id}.html</link><enclosure url="/${TOKEN}/${id}.mp3"/>`);
+  const site = await rig({ '*': rss(`<link>https://a.test/${TOKEN}</link>${episode('a')}`) });
+  const lines = [];
+  const log = (line) => lines.push(line);
+  const source = site.open({ feeds: [site.url(path)], logger: { debug: log, info: log, warn: log, error: log } });
+  await source.pollOnce();
+  site.routes['*'] = { status: 500, body: `No such feed: ${path}` };
+  await source.pollOnce();
 
-    expect(site.requests.map(({ url }) => url)).toEqual([path, path]);
-    expect(site.sink.records).toMatchObject([{ value: { enclosures: [{ url: site.url('/***/a.mp3') }] } }]);
-    const errors = site.events.feedError.map((event) => (event.error ?? event).message);
-    expect(errors).toEqual([expect.stringContaining(source.feedId(site.url(path)))]);
-    const all = [site.sink.records, site.events, errors, lines, source.status(), [...site.store.values]];
-    expect(JSON.stringify(all)).not.toContain(TOKEN.slice(0, 8));
-  },
-);
+  expect(site.requests.map(({ url }) => url)).toEqual([path, path]);
+  expect(site.sink.records).toMatchObject([{ value: { enclosures: [{ url: site.url('/***/a.mp3') }] } }]);
+  const errors = site.events.feedError.map((event) => (event.error ?? event).message);
+  expect(errors).toEqual([expect.stringContaining(source.feedId(site.url(path)))]);
+  const all = [site.sink.records, site.events, errors, lines, source.status(), [...site.store.values]];
+  expect(JSON.stringify(all)).not.toContain(TOKEN.slice(0, 8));
+});
 
 test('relative links keep the token, for older pages and for a feed that keeps echoed secrets', async () => {
   const folder = `/private/${TOKEN}`;
@@ -102,15 +113,31 @@ test('relative links keep the token, for older pages and for a feed that keeps e
   expect(site.sink.records[1].value.enclosures).toEqual([{ url: site.url(`${folder}/b.mp3`) }]);
 });
 
-test("a transform can fetch a link in which the path's token is masked", async () => {
-  const folder = `/private/${TOKEN}`;
-  const site = await rig({
-    [`${folder}/feed`]: rss(item('a', '<link>a.html</link>')),
-    [`${folder}/a.html`]: 'The page',
-  });
-  const transform = async (record, { fetch }) => {
-    const title = await (await fetch(record.value.link)).text();
-    return { ...record, value: { ...record.value, title } };
-  };
-  expect(await site.poll(undefined, { feeds: [{ url: site.url(`${folder}/feed`), transform }] })).toEqual(['The page']);
-});
+test.each(['/private/', '/token='])(
+  'a transform can fetch a link in which the token after %s is masked',
+  async (marker) => {
+    const folder = marker + TOKEN;
+    const site = await rig({
+      [`${folder}/feed`]: rss(item('a', '<link>a.html</link>')),
+      [`${folder}/a.html`]: 'The page',
+    });
+    const transform = async (record, { fetch }) => {
+      const title = await (await fetch(record.value.link)).text();
+      return { ...record, value: { ...record.value, title } };
+    };
+    expect(await site.poll(undefined, { feeds: [{ url: site.url(`${folder}/feed`), transform }] })).toEqual([
+      'The page',
+    ]);
+  },
+);
+
+test.each(['/private-', '/token='])(
+  'state under a key that has the token after %s moves to the masked key',
+  async (marker) => {
+    const site = await rig({ '*': rss(item('a')) });
+    const url = site.url(`${marker}${TOKEN}/feed`);
+    expect(await site.poll(undefined, { feeds: [{ url, publicUrl: url }] })).toEqual(['a']);
+    expect(await site.poll(undefined, { feeds: [url] })).toEqual([]);
+    expect([...site.store.values.keys()]).toEqual([feedKey(url)]);
+  },
+);
