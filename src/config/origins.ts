@@ -18,10 +18,15 @@ const PRIVATE = 'http.allowPrivateNetworks';
 
 const valuesOf = (entries: [string, unknown][]): Values => new Map(entries.filter(([, value]) => value !== undefined));
 
-const headersOf = ({ headers = {} }: HttpOptions, fits: (name: string, value: string) => boolean) =>
-  Object.entries(headers).flatMap(([name, value]): [string, string][] =>
-    fits(name.toLowerCase(), value) ? [[`http.headers.${name.toLowerCase()}`, value]] : [],
-  );
+/** A header may be given twice, with its name in two cases. Both values then count. */
+function headersOf({ headers = {} }: HttpOptions, fits: (name: string, value: string) => boolean) {
+  const found = new Map<string, string>();
+  for (const [name, value] of Object.entries(headers)) {
+    const path = `http.headers.${name.toLowerCase()}`;
+    if (fits(name.toLowerCase(), value)) found.set(path, `${found.get(path) ?? ''}${value}\n`);
+  }
+  return found;
+}
 
 /** What a feed's server is given. A proxy's login goes to that proxy alone, since `proxy` is only ever replaced whole. */
 export const credentialsOf = ({ http = {}, query = {} }: Options): Values =>

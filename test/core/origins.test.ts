@@ -177,3 +177,9 @@ test("where no list is stored, a host's calls count as its config, but a new URL
   await source.pollOnce();
   expect(other.requests).toMatchObject([{ headers: { cookie: 'a=b' } }]);
 });
+
+test('a Host that the config has does not let a second one through', () => {
+  const config = { http: { auth }, feeds: [{ url: HOME, http: { headers: { host: 'a.test' } } }] };
+  const headers = { Host: 'b.test', host: 'a.test' };
+  expect(() => stored(config, { url: `${HOME}/b`, http: { headers } })).toThrow(/http\.headers\.host/);
+});
