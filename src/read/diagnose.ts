@@ -1,6 +1,7 @@
 import { withoutSecrets } from '../config/secrets.js';
 import { RssSourceError } from '../runtime/errors.js';
-import { absolute } from './links.js';
+import { htmlToText } from './html.js';
+import { absolute, forwardingOf, type Refresh } from './links.js';
 import { cutOff, notAFeed, quote } from './refusals.js';
 import { type Source, sourceOf, stringAt } from './source.js';
 import { attributesOf, Tags } from './xml/tags.js';
@@ -9,6 +10,8 @@ import { decodeText } from './xml/text.js';
 /** Pages inline their styles and scripts above the links that matter. */
 const EXAMINED_BYTES = 8 * 1024 * 1024;
 const MOST_ADVERTISED = 20;
+/** A page with no more than this says little but where it leads. */
+const EMPTY_PAGE = { bytes: 64 * 1024, text: 500 };
 const FEED_TYPES = /^(?:application|text)\/(?:(?:x[-.])?(?:rss|atom|rdf)\+xml|feed\+json)/i;
 /** JSON Feed 1 and older blogs advertise with these or with none, but so do APIs and translations. */
 const GENERIC_TYPES = /^(?:application|text)\/(?:json|xml)\b(?!\+)/i;
@@ -28,10 +31,12 @@ interface WebPageSummary {
   title?: string;
   asksForPassword: boolean;
   feeds: string[];
+  refresh?: Refresh;
+  base?: string;
 }
 
-function isFeedLink(href: string, attributes: Map<string, string>): boolean {
-  const [type = '', rel = '', title = ''] = ['type', 'rel', 'title'].map((name) => attributes.get(name));
+/** For an element of a page, or a link of a `Link` header. */
+export function isFeedLink({ href = '', type = '', rel = '', title = '' }): boolean {
   if (FEED_TYPES.test(type)) return true;
   const isAlternate = /^alternate$/i.test(rel);
   if (!type) return /\bfeed\b/i.test(rel) || (isAlternate && /\b(?:rss|atom)\b/i.test(title));
@@ -42,11 +47,13 @@ function examine(source: Source, baseUrl: string): WebPageSummary {
   const page: WebPageSummary = { asksForPassword: false, feeds: [] };
   const tags = new Tags(source.text);
   const [links, anchors] = [new Set<string>(), new Set<string>()];
-  let base: string | undefined;
+  let inNoscript = false;
   for (let token = tags.next(); token !== 'end'; token = tags.next()) {
+    if (token === 'close' && inNoscript) inNoscript = tags.name() !== 'noscript';
     if (token !== 'open' || !tags.finish()) continue;
     const name = tags.name();
     page.firstTag ??= name;
+    inNoscript ||= name === 'noscript';
     const rawTextEnd = !tags.selfClosing && RAW_TEXT_END.get(name);
     if (rawTextEnd) {
       rawTextEnd.lastIndex = tags.end;
@@ -56,22 +63,32 @@ function examine(source: Source, baseUrl: string): WebPageSummary {
       page.title ||= decodeText(stringAt(source, tags.end, source.text.indexOf('<', tags.end))).trim();
     }
     const mayLeadToFeed = name === 'a' && FEED_WORDS.test(source.text.slice(tags.nameEnd, tags.end + 40));
-    if (name !== 'link' && name !== 'input' && name !== 'base' && !mayLeadToFeed) continue;
+    if (!['link', 'input', 'base', 'meta'].includes(name) && !mayLeadToFeed) continue;
     const attributes = attributesOf(stringAt(source, tags.nameEnd, tags.end - 1), decodeText);
     if (attributes.get('type')?.toLowerCase() === 'password') page.asksForPassword = true;
+    if (attributes.get('http-equiv')?.toLowerCase() === 'refresh') {
+      page.refresh ??= { content: attributes.get('content') ?? '', inNoscript };
+    }
     const href = attributes.get('href');
     if (!href) continue;
-    if (name === 'base') base ??= absolute({ href, base: baseUrl });
+    if (name === 'base') page.base ??= absolute({ href, base: baseUrl });
     const isShown =
       mayLeadToFeed && (FEED_PATH.test(href) || FEED_LABEL.test(source.text.slice(tags.end, tags.end + 80)));
     const found = name === 'a' ? anchors : links;
-    if (found.size < MOST_ADVERTISED && (isShown || isFeedLink(href, attributes))) found.add(href);
+    if (found.size < MOST_ADVERTISED && (isShown || isFeedLink(Object.fromEntries(attributes)))) found.add(href);
   }
   const urls = [...(links.size > 0 ? links : anchors)].map((href) =>
-    absolute({ href: withHttpScheme(href), base: base ?? baseUrl }),
+    absolute({ href: withHttpScheme(href), base: page.base ?? baseUrl }),
   );
   page.feeds = [...new Set(urls)].filter((url) => /^https?:/i.test(url) && URL.canParse(url));
   return page;
+}
+
+/** Where a web page that only forwards leads. */
+export function forwardedTo(bytes: Buffer, baseUrl: string): URL | undefined {
+  const { refresh, base = baseUrl } = examine(sourceOf(bytes.subarray(0, EXAMINED_BYTES)), baseUrl);
+  const isEmpty = bytes.length < EMPTY_PAGE.bytes && htmlToText(bytes.toString()).length < EMPTY_PAGE.text;
+  return forwardingOf(refresh, base, isEmpty);
 }
 
 /** Feed readers and podcast apps have schemes of their own that stand for `http:`. */

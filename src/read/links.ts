@@ -26,3 +26,23 @@ export class Resolver {
     return url;
   }
 }
+
+/** A page's `<meta http-equiv="refresh">`. Its `content` is such as `0; URL='/story'`. */
+export interface Refresh {
+  content: string;
+  inNoscript: boolean;
+}
+
+export const MOST_REFRESHES = 5;
+/** A page that waits longer than this before it forwards is meant to be read. */
+const FORWARDING_SECONDS = 5;
+
+/** Where a page that only forwards leads. Many whole pages forward readers who have no scripts, or who stay long. */
+export function forwardingOf(refresh: Refresh | undefined, base: string, isEmpty: boolean): URL | undefined {
+  const [start, seconds] = /^\s*(\d+)[\d.]*(?:\s*[;,]|\s)\s*(?:url\s*=\s*)?/i.exec(refresh?.content ?? '') ?? [];
+  if (!refresh || !start || !(isEmpty || (Number(seconds) <= FORWARDING_SECONDS && !refresh.inNoscript))) return;
+  const rest = refresh.content.slice(start.length);
+  const href = /^(["'])(.*?)(?:\1|$)/.exec(rest)?.[2] ?? rest;
+  const url = href.trim() ? URL.parse(href, base) : null;
+  return url && /^https?:$/.test(url.protocol) ? url : undefined;
+}

@@ -3,9 +3,11 @@ import { DEFAULT_SETTINGS, type Feed, resolveFeed } from '../config/feed.js';
 import { DEFAULT_MAX_BYTES } from '../config/http.js';
 import { maskText, redactFor, type SentSecrets } from '../config/mask.js';
 import type { FeedConfig } from '../config/options.js';
+import { couldBeText } from '../config/ordinary-text.js';
 import { withoutSecrets } from '../config/secrets.js';
 import { createFetcher, type FetcherOptions } from '../fetch/index.js';
 import type { FetchReply } from '../fetch/types.js';
+import { forwardedTo, isFeedLink } from '../read/diagnose.js';
 import { readFeed } from '../read/index.js';
 import { LIMITS } from '../read/limits.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
@@ -13,6 +15,7 @@ import { createLog } from '../runtime/log.js';
 import type { FeedType } from '../types/item.js';
 
 export { withHttpScheme } from '../read/diagnose.js';
+export { MOST_REFRESHES } from '../read/links.js';
 
 /** What a document says of itself, secrets masked. */
 export interface DocumentFacts {
@@ -46,7 +49,7 @@ export async function factsOf(
 
 /** What was found at one URL: a feed, or an error. */
 export interface Visit {
-  /** Less the secrets that the caller gave. Those that a page made up stay, as the feed cannot be had without them. */
+  /** What was asked for. A page's link lacks the caller's tokens, but keeps those that the page made up. */
   url: string;
   /** Whether any were taken out. */
   masked: boolean;
@@ -54,8 +57,10 @@ export interface Visit {
   reply?: FetchReply;
   facts?: DocumentFacts;
   error?: RssSourceError;
-  /** If it is a web page: the feeds that it advertises, secrets included. */
+  /** If it is a web page or has such a `Link` header: the feeds that it advertises, secrets included. */
   advertised?: readonly string[];
+  /** If it is a web page that only forwards: where to, secrets included. */
+  forwardsTo?: string;
 }
 
 /**
@@ -79,15 +84,19 @@ export class Inspector {
   }
 
   visitSite(): Promise<Visit> {
-    const { url, publicUrl } = this.#site;
-    return this.#visit({ url: publicUrl, masked: publicUrl !== url.replace(/#.*/, '') });
+    return this.#visit({ url: this.#site.url.replace(/#.*/, ''), masked: false });
   }
 
   /** Visits a URL that `from` led to. */
   follow(link: string, { reply }: Visit): Promise<Visit> {
     const site = this.#site;
     const from = reply ?? { servedUrl: site.url, viaPublicAddress: false, status: 0, body: undefined, validators: {} };
-    const masked = maskText(link, site, from) !== link;
+    // A parameter such as `key=sport` is secret only by its name, and without it the URL is another feed's.
+    const given = new URL(site.url).searchParams;
+    const rest = link.replace(/(?<=[?&])([^=&?]*)=([^&#]*)/g, (pair, name: string, value: string) =>
+      given.has(name, value) && couldBeText(value) && !site.settings.params?.get(name.toLowerCase()) ? '' : pair,
+    );
+    const masked = maskText(rest, site, from) !== rest;
     const url = masked ? maskText(withoutSecrets(link, site.settings.params), site, from) : link;
     return this.#visit({ url, masked }, { url: link, from });
   }
@@ -106,9 +115,12 @@ export class Inspector {
     } catch (error) {
       signal.throwIfAborted();
       if (!reply) return { ...visit, error: error as RssSourceError };
-      const { code = 'parse', advertised } = error instanceof RssSourceError ? error : {};
+      const { code = 'parse', advertised: inPage } = error instanceof RssSourceError ? error : {};
+      const inHeader = (reply.links ?? []).filter(isFeedLink).map(({ href }) => href);
+      const advertised = inHeader.length > 0 ? [...new Set([...inHeader, ...(inPage ?? [])])] : inPage;
+      const forwardsTo = inPage && reply.body && forwardedTo(reply.body, reply.servedUrl)?.href;
       const message = `Cannot read ${publicUrl}: ${redactFor(site, reply)(messageOf(error))}`;
-      return { ...visit, reply, advertised, error: new RssSourceError(code, message, { url: publicUrl }) };
+      return { ...visit, reply, advertised, forwardsTo, error: new RssSourceError(code, message, { url: publicUrl }) };
     }
   }
 }

@@ -75,6 +75,60 @@ test('finds a feed however the page advertises it', async () => {
   }
 });
 
+test('the URL of a result is the one that was read', async () => {
+  const site = await serve({
+    '/?key=sport': page('/feed?key=sport'),
+    '/feed': feedOf('a'),
+    '/feed?key=sport': feedOf('ab'),
+  });
+  const sport = site.url('/feed?key=sport');
+  for (const url of [sport, `${sport}#top`, site.url('/?key=sport')]) {
+    expect(await discoverFeeds(url)).toEqual([found(sport, 2)]);
+  }
+  const secret = await discoverFeeds(site.url('/?key=sport'), { secretParams: ['key'] });
+  expect(secret).toEqual([{ ...found(site.url(), 2), masked: true }]);
+});
+
+test.each([page('/b', '/a'), 'No page'])('finds the feeds of a Link header first (%#)', async (body) => {
+  const link = '</wp-json/>; rel=alternate; type="application/json", <a>; rel=alternate; type="application/atom+xml"';
+  const site = await serve({ '/': { body, headers: { link } }, '/a': feedOf('a'), '/b': feedOf('ab') });
+  const feeds = [found(site.url('/a'), 1), found(site.url('/b'), 2)].slice(0, body === 'No page' ? 1 : 2);
+  expect(await discoverFeeds(site.url('/'))).toEqual(feeds);
+  expect(site.requests).toHaveLength(1 + feeds.length);
+});
+
+const refresh = (content) => `<META HTTP-EQUIV="Refresh" CONTENT="${content}">`;
+const STORY = `<p>${'Words to read. '.repeat(50)}`;
+test.each([
+  ['to a page', refresh('0; url=/en/'), '/en/posts'],
+  ['twice', refresh("0;URL='hop'"), '/en/posts'],
+  ['to a feed', refresh('0; url=/en/posts'), '/en/posts'],
+  ['to a page with a feed beside it', `<base href="/de/">${refresh('0; url=start.html')}`, '/de/rss'],
+  ['slowly', `${refresh('30; url=/en/')}We have moved`, '/en/posts'],
+  ['with a script', `<script>location = '/en/'</script><noscript>${refresh('0; url=/en/')}</noscript>`, '/en/posts'],
+  ['after a noscript', `<html><noscript>Hello</noscript>${refresh('0; url=/en/')}${STORY}`, '/en/posts'],
+  ['to a missing page', refresh('0; url=/missing'), '/feed'],
+  ['in a loop', refresh('0; url=/loop'), '/feed'],
+  ['only readers without scripts', `<html><noscript>${refresh('0; url=/en/')}</noscript>${STORY}`, '/feed'],
+  ['after it was read', refresh('600; url=/en/') + STORY, '/feed'],
+])('a page that forwards %s', async (_, body, path) => {
+  const site = await serve({
+    ...{ '/': `<html>${body}`, '/hop': refresh('1; /en/'), '/loop': refresh('0; /') },
+    ...{ '/en/': page('posts'), '/de/start.html': page() },
+    ...{ '/en/posts': feedOf('a'), '/de/rss': feedOf('a'), '/feed': feedOf('a') },
+  });
+  expect(await discoverFeeds(site.url('/'))).toEqual([found(site.url(path), 1)]);
+});
+
+test('pages that forward without end cost at most 25 requests, and a public one cannot lead inside', async () => {
+  const site = await serve({ '*': ({ url }) => page(...[...'abcdef'].map((n) => url + n)) + refresh(`0; ${url}x`) });
+  expect(await discoverFeeds(site.url('/'))).toEqual([]);
+  expect(site.requests.splice(0)).toHaveLength(25);
+  const front = await publicFront(await serve({ '/': refresh(`0; ${site.url()}`) }));
+  await expect(discoverOn(loopbackNetwork(), front.url('/'))).rejects.toMatchObject({ code: 'blocked' });
+  expect(site.requests).toEqual([]);
+});
+
 test('a site with no feed gives none, after at most 25 requests', async () => {
   const site = await serve({ '*': page(...Array.from({ length: 500 }, (_, n) => `/${n}`)) });
   expect(await discoverFeeds(site.url('/blog/'))).toEqual([]);

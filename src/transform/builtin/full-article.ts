@@ -1,7 +1,7 @@
 import { unescape as percentDecoded } from 'node:querystring';
 import { problemsOf, refuse, transformSpecSchema } from '../../config/entry-points.js';
 import { withAbsoluteUrls } from '../../read/html.js';
-import { Resolver } from '../../read/links.js';
+import { forwardingOf, MOST_REFRESHES, Resolver } from '../../read/links.js';
 import { MINUTE } from '../../runtime/clock.js';
 import { isTemporaryStatus, messageOf, RssSourceError } from '../../runtime/errors.js';
 import { runInSlices } from '../../runtime/slices.js';
@@ -13,7 +13,7 @@ import type { Linkedom } from './extract-article.js';
 import { feedTextOf, objectionTo } from './judge-article.js';
 import { fitsLimits, jsonBytes, LIMITS } from './limits.js';
 import { LAZY_SOURCES, STYLED, STYLES, WEB_URL } from './markup.js';
-import { BadStatus, HTML_TYPE, NoArticle, pageOf, refreshOf } from './page.js';
+import { BadStatus, HTML_TYPE, NoArticle, pageOf } from './page.js';
 import { loadPeers } from './peers.js';
 import { repeatEarlier } from './repeat.js';
 import { Robots } from './robots.js';
@@ -21,9 +21,6 @@ import { Robots } from './robots.js';
 const PEERS = ['linkedom', '@mozilla/readability'];
 const ERROR_HEADER = 'rss.article.error';
 const WARNING_HEADER = 'rss.article.warning';
-const MOST_REFRESHES = 5;
-/** A page that waits longer than this before it forwards is meant to be read. */
-const FORWARDING_SECONDS = 5;
 
 function reasonOf(error: unknown): string {
   if (error instanceof NoArticle) return error.message;
@@ -114,13 +111,10 @@ export function fullArticle(options: FullArticleOptions = {}): Transform {
     for (let refreshes = 0; refreshes <= MOST_REFRESHES; refreshes++) {
       const { response, url, found, fitsEncoding, base } = await visit(link, item, context, via);
       const objection = found.html.length > room ? 'too-large' : objectionTo(found, item, selector !== undefined);
-      const next = found.refresh && refreshOf(found.refresh.content, base);
-      // Many whole articles forward readers who have no scripts, or who leave the page open.
-      const isMeant =
-        objection === 'no-article' || (next && next.seconds <= FORWARDING_SECONDS && !found.refresh?.inNoscript);
-      if (next && isMeant && withoutFragment(next.url.href) !== withoutFragment(url)) {
-        next.url.hash ||= link.hash;
-        [link, via] = [next.url, response];
+      const next = forwardingOf(found.refresh, base, objection === 'no-article');
+      if (next && withoutFragment(next.href) !== withoutFragment(url)) {
+        next.hash ||= link.hash;
+        [link, via] = [next, response];
         continue;
       }
       if (objection) throw new NoArticle(objection);

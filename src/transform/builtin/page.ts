@@ -44,12 +44,3 @@ export async function pageOf(response: Response): Promise<DecodedPage> {
   // Text in another character set is hardly ever valid UTF-8 by chance.
   return { html, fitsEncoding: !html.includes('\ufffd') && (!utf8 || isAscii(bytes)) };
 }
-
-/** Reads the `content` of `<meta http-equiv="refresh">`, such as `0; URL='/story'`. */
-export function refreshOf(content: string, base: string): { seconds: number; url: URL } | undefined {
-  const [start, seconds] = /^\s*(\d+)[\d.]*(?:\s*[;,]|\s)\s*(?:url\s*=\s*)?/i.exec(content) ?? [];
-  const rest = start ? content.slice(start.length) : '';
-  const href = /^(["'])(.*?)(?:\1|$)/.exec(rest)?.[2] ?? rest;
-  const url = href.trim() ? URL.parse(href, base) : null;
-  return url && /^https?:$/.test(url.protocol) ? { seconds: Number(seconds), url } : undefined;
-}
