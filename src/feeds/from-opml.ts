@@ -66,16 +66,16 @@ const MOST_FOLDER_TEXT = 32_000_000;
 /** feedsmith needs many times the memory of its input, so it gets the tags in parts of this length. */
 const BATCH_LENGTH = 64 * 1024;
 
-/** A comment, CDATA, the start of an outline's tag, or any other tag. */
+/** A comment between tags, CDATA, the start of an outline's tag, or any other tag. */
 const MARKUP =
-  /<!--.*?(?:-->|$)|<!\[CDATA\[.*?(?:\]\]>|$)|<(outline)(?=[\s/>])|<(\/?)([^\s<>/!?]+)(?:[\s/][^<>]*)?>/gis;
+  /<!--(?<=(?:^|>)\s*<!--).*?(?:-->|$)|<!\[CDATA\[.*?(?:\]\]>|$)|<(outline)(?=[\s/>])|<(\/?)([^\s<>/!?]+)(?:[\s/][^<>]*)?>/gis;
 const NEXT_OUTLINE = /<outline[\s/>]|$/gi;
 /** Only a quote before the next attribute or the tag's end closes a value, for `text="The "best" blog"`. */
-const AFTER_VALUE = String.raw`\s*(?:[\p{L}\p{M}\p{N}_:.-]+\s*=|/?>)`;
-const OUTLINE_TAG = new RegExp(
-  `^[^>=]*(?:=(?:\\s*"[^"]*(?:"(?!${AFTER_VALUE})[^"]*)*"(?=${AFTER_VALUE})|\\s*'[^']*'|(?!\\s*["']))[^>=]*)*>`,
-  'u',
-);
+const AFTER_VALUE = String.raw`\s*(?:[\p{L}\p{M}\p{N}\p{So}·_:.-]+\s*=|/?>)`;
+/** A quote inside a value, or a pair of them as in `description="<a href="x">y</a>"`. */
+const INNER_QUOTES = `(?!"${AFTER_VALUE})(?:(?<==)"[^"]*"|(?<!=)")`;
+const VALUE = String.raw`\s*"[^"]*(?:${INNER_QUOTES}[^"]*)*"(?=${AFTER_VALUE})|\s*'[^']*'|(?!\s*["'])`;
+const OUTLINE_TAG = new RegExp(`^[^>=]*(?:=(?:${VALUE})[^>=]*)*>`, 'u');
 const STRAY_QUOTE = new RegExp(`"(?<!=\\s*")(?!${AFTER_VALUE})`, 'gu');
 const UNQUOTED_URL = /(?<=\sxmlurl=)[^\s"'>]+?(?=\s|\/?>)/gi;
 const NAME_LENGTH = 100;
