@@ -36,6 +36,7 @@ export type * from './types/habit.js';
 export type * from './types/item.js';
 export type * from './types/source.js';
 export type * from './types/status.js';
+export type * from './types/story.js';
 export type * from './types/transform.js';
 export type * from './types/transform-spec.js';
 export type * from './types/warning.js';

@@ -10,6 +10,7 @@ import { preflight } from './preflight.js';
 import { run } from './run.js';
 import { EXIT, type ExitCode, type Io, Session, usageError } from './session.js';
 import { status } from './status.js';
+import { explain, resend } from './story.js';
 
 export type { Io } from './session.js';
 
@@ -120,6 +121,13 @@ function programOf(session: Session, finish: (code: ExitCode) => void): Command 
     .option(...START_FROM)
     .action(action(feeds.reset));
   list
+    .command('resend')
+    .description('offer some items to the transforms again')
+    .argument('<feed>', FEED)
+    .argument('[items...]', 'their ids or links')
+    .option('--outcome <outcome>', 'all that were "filtered", or "skipped"')
+    .action(action(resend));
+  list
     .command('poll')
     .description('have the running processes poll now')
     .argument('[feed]', ANY_FEED)
@@ -137,6 +145,12 @@ function programOf(session: Session, finish: (code: ExitCode) => void): Command 
     .description('show all processes and feeds, failing feeds first')
     .argument('[feed]', `${FEED}, to show that one in full`)
     .action(action(status));
+  program
+    .command('explain')
+    .description('tell what became of an item')
+    .argument('<feed>', FEED)
+    .argument('<item>', "the item's id or link")
+    .action(action(explain));
   program.command('preflight').description('compare the config with the cluster').action(action(preflight));
   return program;
 }

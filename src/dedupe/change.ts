@@ -36,6 +36,8 @@ export interface Origin {
   foreign?: ForeignDigests;
   /** It was found on an older page, so its absence from the feed's own says nothing. */
   older?: true;
+  /** A resend has asked for it. It counts only against a state that knows of that resend. */
+  again?: true;
 }
 
 /** Gives out the numbers of new items. They follow from the item alone, so a repeat after a crash has the same. */

@@ -1,6 +1,6 @@
 import type { Steps } from '../runtime/slices.js';
 import { type Change, changeOf, Numbering } from './change.js';
-import { recordEdit, takeVersion } from './edits.js';
+import { isAnotherVersion, recordEdit, takeVersion } from './edits.js';
 import { bareEntry, type Entry, newEntry } from './entry.js';
 import type { Detail } from './item.js';
 import { each } from './lists.js';
@@ -106,14 +106,18 @@ export class EntryWriter {
   send({ digests }: Match, entry: Entry, detail: Detail): Change {
     const before = isPlaceholder(entry) ? undefined : { ...entry };
     if (this.#mode === 'function') this.#replaceText(entry, digests.version);
-    if (before) recordEdit(entry, digests, this.#now);
+    const { again } = entry;
+    if (before && (!again || isAnotherVersion(entry, digests))) recordEdit(entry, digests, this.#now);
     else takeVersion(entry, digests);
     entry.unsent = false;
     entry.skipped = detail.payload.skip !== undefined;
     entry.filtered = false;
+    entry.cause = entry.again = undefined;
     entry.neverSent = entry.skipped && (before?.neverSent ?? true);
     if (entry.skipped) this.#texts.delete(digests.version);
-    return changeOf(digests, detail, entry, before, this.#mode);
+    const change = changeOf(digests, detail, entry, before, this.#mode);
+    if (again) change.origin.again = true;
+    return change;
   }
 
   #replaceText(entry: Entry, version: number): void {

@@ -2,14 +2,16 @@
 // Both are multiples of three, so an entry is a whole stretch of Base64 wherever it stands.
 //
 //    0  id                       14  link (30 bits), title (18)    30  in the feed: editedAt, heldAt, editGap, hints
-//    6  version                  20  published                         otherwise: leftAt
+//    6  version                  20  published                         otherwise: note (6 bits), leftAt
 //   11  flags (10 bits), hold    24  updated                       36  item
 //       (3), enclosure (11)      28  places                        42  three earlier versions
 //
 // While the item is in the feed, 12 more bytes follow. They are all 0 if there is nothing to say.
 //
 //    0  hash (46 bits), anonymous, updatedOnly     or with a hold:  0  heldVersion
-//    6  label
+//    6  label                                                       6  note
+//
+// The note is `again` and `cause`. In the feed and with no hold, it stands in the place of heldAt.
 import type { Digests, ItemDigests } from './item-digests.js';
 
 export const SHORT_ENTRY_BYTES = 36;
@@ -40,8 +42,15 @@ export interface Entry extends Digests {
   skipped: boolean;
   /** It was a transform that turned it away, by filtering it out. Means nothing unless `skipped`. */
   filtered: boolean;
+  /**
+   * Why this version was not written, if that is known. Filtered: the transform's place, from 1. Skipped: the place of
+   * the reason in `SKIP_REASONS`, from 1. Otherwise `BEFORE_START`.
+   */
+  cause?: number;
   /** A change of it was found and is not yet written. */
   unsent: boolean;
+  /** A resend has asked for it, so it is sent even if it is unchanged. */
+  again?: boolean;
   /** Its digests are another scheme's. */
   foreign: boolean;
   /** It is no item, only a text that a `dedupe` function once gave. */
@@ -64,6 +73,16 @@ export interface Entry extends Digests {
 }
 
 export const LONGEST_EDIT_GAP = 63;
+
+/** Their order is stored. */
+export const SKIP_REASONS = ['incomplete', 'too-large', 'invalid', 'unreadable', 'transform'] as const;
+export const BEFORE_START = 1;
+export const isBeforeStart = ({ skipped, cause }: Entry): boolean => !skipped && cause === BEFORE_START;
+
+/** The top bit of a note. A cause that does not fit below it is not stored. */
+const AGAIN = 32;
+const LEFT_AT_RANGE = 2 ** 42;
+const noteOf = ({ again, cause = 0 }: Entry) => (again ? AGAIN : 0) + (cause < AGAIN ? cause : 0);
 
 const LONG = 1;
 const SHARED = 2;
@@ -98,7 +117,9 @@ export function newEntry(digests: Digests, item = digests.id): Entry {
     neverSent: false,
     skipped: false,
     filtered: false,
+    cause: undefined,
     unsent: false,
+    again: undefined,
     foreign: false,
     versionOnly: false,
     restless: false,
@@ -132,7 +153,7 @@ export const sizeAt = (view: DataView, at: number): number =>
 export const isForeignAt = (view: DataView, at: number): boolean => hasFlag(view, at, FOREIGN);
 export const isHeldAt = (view: DataView, at: number): boolean => (view.getUint8(at + 12) & 0x1c) !== 0;
 export const linkAt = (view: DataView, at: number): number => view.getUint32(at + 14) >>> 2;
-export const leftAtOf = (view: DataView, at: number): number => get48(view, at + 30);
+export const leftAtOf = (view: DataView, at: number): number => get48(view, at + 30) % LEFT_AT_RANGE;
 
 /** Numbers to look for among stored entries without decoding them, by their low 30 bits. */
 export class SearchKeys {
@@ -182,6 +203,7 @@ export function readEntry(view: DataView, at: number, hasLeft: boolean): Entry {
   const clock = hasLeft ? LONGEST_EDIT_GAP << 10 : view.getUint16(at + 34);
   const hold = hasLeft ? 0 : (flags >> 10) & 7;
   const extra = at + sizeAt(view, at);
+  const note = hasLeft ? view.getUint8(at + 30) >> 2 : view.getUint8(hold > 0 ? extra + 11 : at + 33);
   return {
     id,
     version: view.getUint8(at + 6) * 2 ** 32 + view.getUint32(at + 7),
@@ -200,12 +222,14 @@ export function readEntry(view: DataView, at: number, hasLeft: boolean): Entry {
     neverSent: (flags & NEVER_SENT) !== 0,
     skipped: (flags & SKIPPED) !== 0,
     filtered: (flags & FILTERED) === FILTERED,
+    cause: note % AGAIN || undefined,
     unsent: (flags & UNSENT) !== 0,
+    again: note >= AGAIN || undefined,
     foreign: (flags & FOREIGN) !== 0,
     versionOnly: (flags & FILTERED) === VERSION_ONLY,
     restless: (flags & RESTLESS) !== 0,
     hold,
-    heldAt: hasLeft ? 0 : view.getUint16(at + 32),
+    heldAt: hold > 0 ? view.getUint16(at + 32) : 0,
     editedAt: hasLeft ? 0 : view.getUint16(at + 30),
     editGap: clock >> 10,
     leftAt: hasLeft ? leftAtOf(view, at) : 0,
@@ -221,7 +245,7 @@ export function writeEntry(view: DataView, at: number, entry: Entry): number {
   const reading = entry.hold > 0 ? undefined : entry.reading;
   const hashAndFlags = reading ? reading.hash * 4 + (reading.anonymous ? 2 : 0) + (reading.updatedOnly ? 1 : 0) : 0;
   set48(view, end, entry.hold > 0 ? (entry.heldVersion ?? 0) : hashAndFlags);
-  set48(view, end + 6, reading?.label ?? 0);
+  set48(view, end + 6, entry.hold > 0 ? noteOf(entry) : (reading?.label ?? 0));
   return end + PRESENT_EXTRA_BYTES;
 }
 
@@ -247,10 +271,10 @@ function writeCommonPart(view: DataView, at: number, entry: Entry): number {
   view.setUint32(at + 20, entry.published);
   view.setUint32(at + 24, entry.updated);
   view.setUint16(at + 28, entry.places);
-  if (entry.leftAt > 0) set48(view, at + 30, entry.leftAt);
+  if (entry.leftAt > 0) set48(view, at + 30, noteOf(entry) * LEFT_AT_RANGE + entry.leftAt);
   else {
     view.setUint16(at + 30, entry.editedAt);
-    view.setUint16(at + 32, entry.heldAt);
+    view.setUint16(at + 32, entry.hold > 0 ? entry.heldAt : noteOf(entry));
     view.setUint16(at + 34, (entry.editGap << 10) | entry.hints);
   }
   if (!long) return at + SHORT_ENTRY_BYTES;

@@ -8,9 +8,11 @@
 //   Trust a 304?          9       validators
 //
 // What is stored is in state, memory, entry and readings. What becomes of a change is entered by settle, and changes
-// that were found against another state come in through merge.
+// that were found against another state come in through merge. What became of one item is told by story, and resend
+// picks the items that are to be offered again.
 export { withTurnover } from './batches.js';
 export { type Change, lostItemReport } from './change.js';
+export { SKIP_REASONS } from './entry.js';
 export { presentItems, presentTimes } from './memory.js';
 export { mergeChanges } from './merge.js';
 export { differsBeyondHashes } from './readings.js';
@@ -28,4 +30,5 @@ export {
   summaryOf,
   withFields,
 } from './state.js';
+export type { Wait } from './story.js';
 export { validatorsFor } from './validators.js';

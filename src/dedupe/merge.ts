@@ -81,6 +81,8 @@ export function* mergeChanges(
     const item = latest.get(change.origin.item) as Match;
     const match = { ...matchOf(change), shared: item.shared };
     let { entry } = item;
+    // Without the mark, it was written since, or the resend was never stored and is carried out anew.
+    if (change.origin.again && !(entry && (entry.again || isPlaceholder(entry)))) return;
     let isNews: boolean;
     if (!entry) {
       if (writer.hasText(match)) return;
@@ -91,7 +93,7 @@ export function* mergeChanges(
     } else if (entry.foreign) {
       writer.adopt(match, entry);
       isNews = mode !== 'id' && entry.version !== match.digests.version;
-    } else if (isPlaceholder(entry)) isNews = true;
+    } else if (isPlaceholder(entry) || change.origin.again) isNews = true;
     else isNews = (mode !== 'id' || entry.neverSent) && !writer.hasText(match) && follows(change, entry);
     if (!isNews) return;
     const own = writer.send(match, entry, match.detail);

@@ -15,7 +15,7 @@ import {
   setHold,
   TOO_MANY_EDITS,
 } from './edits.js';
-import type { Entry } from './entry.js';
+import { BEFORE_START, type Entry } from './entry.js';
 import { EntryWriter, isPlaceholder } from './entry-writer.js';
 import type { Identified } from './identify.js';
 import { secondsOf } from './item-digests.js';
@@ -56,22 +56,22 @@ export interface Plan {
 /** A feed whose ids change in this many documents in a row has them changed by every request. */
 const REWRITES_WORTH_SAVING = 3;
 
-interface Found {
+export interface DatedChange {
   change: Change;
   time: number | undefined;
 }
 
 /** From the end of the document; dated items then trade places among themselves, and undated ones keep theirs. */
-function oldestFirst(found: Found[]): Change[] {
+export function oldestFirst(found: DatedChange[]): Change[] {
   found.reverse();
   const dated = found.filter(({ time }) => time !== undefined).sort((a, b) => (a.time ?? 0) - (b.time ?? 0));
   let next = 0;
-  return found.map((one) => (one.time === undefined ? one : (dated[next++] as Found)).change);
+  return found.map((one) => (one.time === undefined ? one : (dated[next++] as DatedChange)).change);
 }
 
 /** Decides item by item. */
 class Planner {
-  readonly found: Found[] = [];
+  readonly found: DatedChange[] = [];
   readonly warnings: ReadWarning[] = [];
   readonly habits = new Set<Habit>();
   mustSave = false;
@@ -110,6 +110,7 @@ class Planner {
     }
     this.#writer.pass(match, entry);
     entry.neverSent = isRepeat;
+    if (!isRepeat) entry.cause = BEFORE_START;
   }
 
   #isWanted({ detail }: Match): boolean {
@@ -130,7 +131,7 @@ class Planner {
 
     entry.numberIsLabel &&= entry.item === digests.label;
 
-    const hold = isPlaceholder(entry) ? this.#send(match, entry) : this.#compare(match, entry);
+    const hold = isPlaceholder(entry) || entry.again ? this.#send(match, entry) : this.#compare(match, entry);
     entry.unsent = false;
     if (match.present) {
       this.mustSave ||= hold !== entry.hold;

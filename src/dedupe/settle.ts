@@ -1,7 +1,7 @@
 // The state that polls compare with counts every change as written. This is the one place that records otherwise.
 import type { Steps } from '../runtime/slices.js';
 import type { Change } from './change.js';
-import { type Entry, newEntry } from './entry.js';
+import { type Entry, isBeforeStart, newEntry } from './entry.js';
 import { each } from './lists.js';
 import { Memory } from './memory.js';
 import { tally } from './plan.js';
@@ -11,6 +11,8 @@ import { type FeedState, NO_VALIDATORS } from './state.js';
 export interface Outcome {
   change: Change;
   result: 'written' | 'filtered' | 'skipped' | 'dropped';
+  /** See `Entry.cause`. */
+  cause?: number;
 }
 
 export interface Settled {
@@ -20,17 +22,19 @@ export interface Settled {
   stored: FeedState;
 }
 
+/** What an entry says of a version that was filtered or skipped. */
+function turnedAway({ change: { kind, origin }, result, cause }: Outcome) {
+  const neverSent = kind === 'new' || (origin.before !== undefined && isBeforeStart(origin.before));
+  return { skipped: true, filtered: result === 'filtered', cause, neverSent };
+}
+
 /** An item's next change, once the outcome of the one before is known. This decides whether it is `new`. */
-export function nextAfter({ change: earlier, result }: Outcome, next: Change): Change {
+export function nextAfter(outcome: Outcome, next: Change): Change {
+  const { change: earlier, result } = outcome;
   if (result === 'written') return next;
   const kind = earlier.kind === 'new' ? 'new' : next.kind;
-  const { before } = next.origin;
-  const turnedAway = before && { ...before, skipped: true, filtered: result === 'filtered', neverSent: kind === 'new' };
-  return {
-    ...next,
-    kind,
-    origin: { ...next.origin, before: result === 'dropped' ? earlier.origin.before : turnedAway },
-  };
+  const own = next.origin.before && { ...next.origin.before, ...turnedAway(outcome), neverSent: kind === 'new' };
+  return { ...next, kind, origin: { ...next.origin, before: result === 'dropped' ? earlier.origin.before : own } };
 }
 
 /** Takes an entry back to the version before the change. What says which item it is stays as it was last seen. */
@@ -39,20 +43,24 @@ function markUnsent(entry: Entry, { kind, origin }: Change): void {
   const before = origin.before ?? newEntry(origin.digests, origin.item);
   const neverSent = kind === 'new';
   const skipped = origin.before !== undefined && (neverSent || before.skipped);
-  Object.assign(entry, before, { id, link, published, shared, ownKey, leftAt, neverSent, skipped, unsent: true });
+  const { cause, again } = before;
+  Object.assign(
+    entry,
+    before,
+    { cause, again },
+    { id, link, published, shared, ownKey, leftAt, neverSent, skipped, unsent: true },
+  );
   entry.reading = undefined;
 }
 
 /** Keeps the version from being tried again. Tells whether the item has another version that is now worth sending. */
-function markTurnedAway(entry: Entry, { change: { kind, origin }, result }: Outcome): boolean {
+function markTurnedAway(entry: Entry, outcome: Outcome): boolean {
+  const { origin } = outcome.change;
   const hasMovedOn = entry.version !== origin.digests.version;
   // Only `dedupe: 'id'` passes over an edit, which it would not have done for an item that was never sent.
   if (hasMovedOn && origin.mode !== 'id') return false;
   if (hasMovedOn) entry.reading = undefined;
-  entry.version = origin.digests.version;
-  entry.skipped = true;
-  entry.filtered = result === 'filtered';
-  entry.neverSent = kind === 'new';
+  Object.assign(entry, turnedAway(outcome), { version: origin.digests.version });
   return hasMovedOn;
 }
 

@@ -1,5 +1,13 @@
 import type { Feed } from '../config/feed.js';
-import { type Change, type FeedState, lostItemReport, nextAfter, type Outcome } from '../dedupe/index.js';
+import {
+  type Change,
+  type FeedState,
+  lostItemReport,
+  nextAfter,
+  type Outcome,
+  SKIP_REASONS,
+  type Wait,
+} from '../dedupe/index.js';
 import type { Served } from '../fetch/types.js';
 import type { OwnedReservation } from '../runtime/memory-budget.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
@@ -71,9 +79,11 @@ const bytesOfRecord = ({ result }: Transformed) => (result.type === 'record' ? r
 
 /** What becomes of a change, as far as that is known by now. */
 export function outcomeOf({ change, transformed, prepared, isReport }: Queued): Outcome {
-  const type = typeof transformed === 'object' ? transformed.result.type : undefined;
-  const result = prepared?.result ?? (type === 'filtered' || type === 'skipped' ? type : 'written');
-  return { change, result: isReport ? 'written' : result };
+  const made = typeof transformed === 'object' ? transformed.result : undefined;
+  if (made?.type === 'filtered') return { change, result: 'filtered', cause: made.place };
+  const skip = prepared ? prepared.skipped : made?.type === 'skipped' ? made : undefined;
+  if (!skip || isReport) return { change, result: 'written' };
+  return { change, result: 'skipped', cause: SKIP_REASONS.indexOf(skip.reason) + 1 };
 }
 
 /** Decides whether a change is `new`, by what becomes of the version before it. */
@@ -140,9 +150,16 @@ export class ChangeQueue implements TransformClient<Queued> {
     return this.#transforms?.isRetrying === true;
   }
 
-  /** Whether a version of this change's item is in memory. */
-  has({ origin }: Change): boolean {
-    return this.#last.has(origin.item);
+  /** Whether a version of the item is in memory. */
+  has(item: number): boolean {
+    return this.#last.has(item);
+  }
+
+  /** What the item's last version in memory waits for. */
+  waitOf(item: number): Wait | undefined {
+    if (this.retries.has(item)) return 'retry';
+    const last = this.#last.get(item);
+    return last && (isReady(last) ? 'sink' : 'transform');
   }
 
   /** Takes over the reservation. */

@@ -12,6 +12,7 @@ import {
   settle,
   shareTexts,
   stateAt,
+  type Wait,
   withFields,
 } from '../dedupe/index.js';
 import { decodeState } from '../legacy/index.js';
@@ -184,6 +185,11 @@ export class Outbox {
   get #canCommit(): boolean {
     const wanted = this.length > 0 ? this.#requestedSequence : this.#sequence;
     return this.#storedSequence < wanted || this.#queue?.isReady === true;
+  }
+
+  /** What a change of this item waits for, if it has one. */
+  waitOf(item: number): Wait | undefined {
+    return this.#queue?.waitOf(item);
   }
 
   /** Adds what a poll has found against `state`, at this time, and the state that follows. Takes over the reservation. */
@@ -432,7 +438,7 @@ export class Outbox {
 
   /** Enters outcomes in the state. The items' later versions have taken them in already. */
   #applyOutcomes(outcomes: readonly Outcome[]): void {
-    const last = outcomes.filter(({ change, result }) => result === 'dropped' || !this.#queue?.has(change));
+    const last = outcomes.filter(({ change, result }) => result === 'dropped' || !this.#queue?.has(change.origin.item));
     this.#state = runAtOnce(settle(this.#state, last, [], Date.now())).state;
   }
 

@@ -1,28 +1,24 @@
 import type { Feed } from '../config/feed.js';
 import type { ListLog } from '../kafka/types.js';
 import type { PolledFeed } from '../poll/polled-feed.js';
-import type { Stages } from '../poll/stages.js';
 import { MINUTE } from '../runtime/clock.js';
 import { shareNextRun } from '../runtime/shared-run.js';
 import { nextSlice, nextTurn, sliceSpent } from '../runtime/slices.js';
 import { answerQuestion, type Respondent } from './answers.js';
 import { List } from './list.js';
-import { FEED, PAUSE, QUESTION, type Question, REQUEST } from './records.js';
+import { FEED, PAUSE, QUESTION, type Question, REQUEST, RESEND } from './records.js';
 import { Requests } from './requests.js';
 
 /** A call's changes hold at once, unless there are so many that this would stall the event loop. */
 const MOST_AT_ONCE = 1000;
 
 export interface FollowerParts extends Respondent {
-  stages: Stages;
   /** Decides which feeds are this task's. `removed` resolves once the feed's last commit has ended. */
   assignment: { owns(key: string): boolean; added(feed: PolledFeed): void; removed(feed: PolledFeed): Promise<void> };
   /** Absent unless the list is stored. */
   log: ListLog | undefined;
   /** Is told why a question of another process got no answer. */
   unanswered(error: unknown): void;
-  /** Aborted when a stop begins. */
-  signal: AbortSignal;
 }
 
 /** Keeps the source's feeds as the list has them. */
@@ -98,8 +94,8 @@ export class ListFollower {
       if (record === PAUSE) for (const { feed } of feeds.all()) keys.add(feed.key);
       else if (record.startsWith(FEED)) keys.add(record.slice(FEED.length));
       else if (record.startsWith(PAUSE)) keys.add(record.slice(PAUSE.length));
-      else if (record.startsWith(REQUEST)) {
-        const key = record.slice(record.indexOf('/', REQUEST.length) + 1);
+      else if (record.startsWith(REQUEST) || record.startsWith(RESEND)) {
+        const key = record.split('/').slice(2).join('/');
         this.requests.note(key, record);
         // A poll that began later could be committed, and its items be sent again after the reset.
         now.add(key);

@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import type { ListLog } from '../kafka/types.js';
-import { HOUR } from '../runtime/clock.js';
+import { HOUR, MINUTE } from '../runtime/clock.js';
 import { settlesWithin } from '../runtime/deadline.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
 import { ANSWER, ANSWERS, Draft, encode, type Part, QUESTION, type Question } from './records.js';
@@ -23,6 +23,11 @@ const BEAT_MS = 2000;
 /** How long a task may be silent. One that holds no feeds may have died long ago, as nobody needs to fence it. */
 const PATIENCE_MS = { idle: 1500, first: 5000, later: 15_000 };
 
+/** How long a stored request is waited for. A dead owner is replaced well within that, and a new process may start. */
+const REQUEST_MS = { withTasks: 2 * MINUTE, withNone: 10_000 };
+
+const newAnswering = <Row>(): Answering<Row> => ({ rows: [], parts: 0, done: false, heardAt: performance.now() });
+
 /** Gives each whole answer, and the number of tasks with feeds that gave none. With `isEnough`, one such answer ends it. */
 export async function ask<Row>(log: ListLog, question: Question, isEnough?: (rows: Row[]) => boolean) {
   const id = randomBytes(8).toString('hex');
@@ -39,17 +44,34 @@ export async function ask<Row>(log: ListLog, question: Question, isEnough?: (row
       await sleep(LOOK_MS);
       await log.refresh();
       for (const task of log.tasks().keys()) {
-        if (!tasks.has(task)) tasks.set(task, { rows: [], parts: 0, done: false, heardAt: performance.now() });
+        if (!tasks.has(task)) tasks.set(task, newAnswering());
       }
-      for (const [task, answering] of tasks) await readParts(log, question, `${ANSWER}${id}/${task}/`, answering);
+      for (const [task, answering] of tasks) await readParts(log, question.kind, `${ANSWER}${id}/${task}/`, answering);
     } while (unanswered().some(isAwaited) && !(isEnough && answers().some(isEnough)));
     await log.write(leftovers(log, id));
   }
   return { answers: answers(), silent: unanswered().filter(([, hasFeeds]) => hasFeeds).length };
 }
 
+/** The answer to a stored request, from whichever task carries it out. Gives nothing if none comes in time. */
+export async function awaitAnswer<Row>(log: ListLog, kind: 'resend', id: string): Promise<Row[] | undefined> {
+  const began = performance.now();
+  let hadTasks = false;
+  do {
+    await sleep(LOOK_MS);
+    await log.refresh();
+    hadTasks ||= log.tasks().size > 0;
+    // The task may have stopped since.
+    const first = [...log.records().keys()].find((key) => key.startsWith(`${ANSWER}${id}/`));
+    const answering = newAnswering<Row>();
+    if (first) await readParts(log, kind, first.replace(/\d+$/, ''), answering);
+    if (answering.done) return log.write(leftovers(log, id)).then(() => answering.rows);
+  } while (performance.now() - began < REQUEST_MS[hadTasks ? 'withTasks' : 'withNone']);
+  return undefined;
+}
+
 /** An answer ends at a part that cannot be read, and its task then counts as silent. */
-async function readParts<Row>(log: ListLog, { kind }: Question, prefix: string, answering: Answering<Row>) {
+async function readParts<Row>(log: ListLog, kind: keyof typeof ANSWERS, prefix: string, answering: Answering<Row>) {
   for (const stored = new Draft(log); !answering.done; answering.parts++) {
     const part = stored.get<Part>(prefix + answering.parts);
     if (!part) return;

@@ -7,6 +7,8 @@ export const FEED = 'feed/';
 export const PAUSE = 'pause/';
 /** Followed by an id, a slash and a feed's key. */
 export const REQUEST = 'request/';
+/** Followed by the same. It is no `request/`, since 0.2.0 takes one of an unknown kind for a reset. */
+export const RESEND = 'resend/';
 export const QUESTION = 'question/';
 export const ANSWER = 'answer/';
 
@@ -39,17 +41,26 @@ const request = z.discriminatedUnion('kind', [
   kind('revive', { at: time }),
 ]);
 
+/** The digests of an item's id or link. */
+const itemName = z.array(z.number());
+const selection = z.object({ names: z.array(itemName) }).or(z.object({ outcome: z.enum(['filtered', 'skipped']) }));
+/** Offers items to the transforms again. It waits like a request, and is answered like a question. */
+const resend = kind('resend', { at: time, selection });
+
 const question = z.discriminatedUnion('kind', [
   /** For each task's status and feeds. */
   kind('status', {}),
   /** For a poll of the feed with this key, or of all. */
   kind('poll', { key: text.optional() }),
+  /** For what became of an item of the feed with this key. */
+  kind('explain', { key: text, item: itemName }),
 ]);
 
 /** One record of a task's answer. `rows` is a JSON array, packed with gzip, in Base64. */
 const part = z.object({ at: time, rows: text, last: z.boolean() });
 
 export type Request = z.infer<typeof request>;
+export type Resend = z.infer<typeof resend>;
 export type Question = z.infer<typeof question>;
 export type Part = z.infer<typeof part>;
 
@@ -65,6 +76,7 @@ const KINDS: Record<string, z.ZodType> = {
   }),
   [PAUSE]: z.object({ paused: z.boolean() }),
   [REQUEST]: request,
+  [RESEND]: resend,
   [QUESTION]: question.and(z.object({ at: time })),
   [ANSWER]: part,
 };
@@ -72,6 +84,7 @@ const KINDS: Record<string, z.ZodType> = {
 const count = z.number();
 const date = text.nullable();
 const failure = z.object({ code: text, message: text });
+const failed = z.object({ error: failure });
 const taskRow = z.object({
   ...{ id: text, health: text, deliveryError: failure.nullable(), feeds: count },
   warnings: z.array(failure),
@@ -91,9 +104,11 @@ const feedRow = z.object({
 });
 
 /** A task's whole answer to each kind of question, with the fields that every release since 0.2.0 gives. */
-export const ANSWERS: Record<Question['kind'], z.ZodType> = {
+export const ANSWERS: Record<(Question | Resend)['kind'], z.ZodType> = {
   status: z.tuple([taskRow], feedRow),
   poll: z.array(z.object({ key: text, url: text, status: text, emitted: count, error: failure.optional() })),
+  explain: z.array(failed.or(z.object({ outcome: text, inFeed: z.boolean(), reason: text.optional() }))),
+  resend: z.array(failed.or(z.object({ found: count, missing: count }))),
 };
 
 export const encode = (value: object) => JSON.stringify({ v: VERSION, ...value });

@@ -1,11 +1,23 @@
 import type { FeedConfig, FeedListConfig } from '../config/options.js';
-import { resolveListConfig, resolveReset } from '../config/resolve.js';
+import { resolveConfig, resolveListConfig, resolveReset } from '../config/resolve.js';
+import { createFetcher } from '../fetch/index.js';
 import { connectionToStore } from '../kafka/connection.js';
 import { listLogOf } from '../kafka/list-log.js';
+import type { ItemName } from '../poll/explain.js';
+import { RssSourceError } from '../runtime/errors.js';
 import { createLog } from '../runtime/log.js';
+import { fromSpec } from '../transform/builtin/from-spec.js';
 import type { FeedList } from '../types/source.js';
 import { fleetStatus, pollThroughOwners } from './fleet.js';
 import { List, unknownFeed } from './list.js';
+import {
+  explainThroughOwner,
+  explainWithoutOwner,
+  itemNamed,
+  keyOf,
+  resendThroughOwner,
+  selectionOf,
+} from './story.js';
 
 /**
  * The feed list of a `name` with the Kafka store, for a program that polls nothing. It joins no group and moves no feed.
@@ -19,7 +31,23 @@ export function createFeedList(config: FeedListConfig): FeedList {
   const list = new List(rules, undefined, log, () => {});
   const { editor } = list;
 
+  const closing = new AbortController();
+
+  /** Takes the feed as a source with this config would, its secrets and transforms included. */
+  async function explainHere(key: string, item: ItemName) {
+    const { settings, feeds } = resolveConfig(
+      { ...config, feeds: config.feeds ?? [], topic: config.topic ?? name },
+      fromSpec,
+    );
+    const feed = new List(settings, feeds, { ...log, follow() {} }, () => {}).feed(key);
+    if (!feed) throw unknownFeed(key);
+    const fetcher = createFetcher({ log: createLog(config.logger) });
+    const subject = { feed, paused: list.isPaused(key) };
+    return explainWithoutOwner(subject, item, { settings, fetcher }, closing.signal).finally(() => fetcher.close());
+  }
+
   async function end(): Promise<void> {
+    closing.abort(new RssSourceError('stopped', 'The feed list was closed'));
     await editor.close();
     await log.close();
   }
@@ -33,10 +61,16 @@ export function createFeedList(config: FeedListConfig): FeedList {
     resume: async (feed) => list.resume(feed, true),
     resetFeed: async (feed, options) => list.reset(feed, resolveReset(options).startFrom),
     async pollOnce(feed) {
-      await editor.catchUp();
-      const key = feed === undefined ? undefined : list.find(feed);
-      if (feed !== undefined && key === undefined) throw unknownFeed(feed);
-      return pollThroughOwners(list, log, key);
+      if (feed === undefined) await editor.catchUp();
+      return pollThroughOwners(list, log, feed === undefined ? undefined : await keyOf(list, feed));
+    },
+    async explain(feed, idOrLink) {
+      const [item, key] = [itemNamed(idOrLink), await keyOf(list, feed)];
+      return (await explainThroughOwner(log, key, item)) ?? explainHere(key, item);
+    },
+    async resend(feed, options) {
+      const selection = selectionOf(options);
+      return resendThroughOwner(list, log, await keyOf(list, feed), selection);
     },
     async list() {
       await editor.catchUp();

@@ -3,14 +3,22 @@ import { type FeedSettings, resolveFeed } from '../config/feed.js';
 import { scopedKey } from '../config/feed-key.js';
 import { PolledFeed } from '../poll/polled-feed.js';
 import type { PolledFeeds } from '../poll/polled-feeds.js';
+import { resendOwn } from '../poll/resend.js';
 import type { Stages } from '../poll/stages.js';
+import { RssSourceError } from '../runtime/errors.js';
 import { retryUntilAborted } from '../runtime/retry.js';
 import { LIST_RETRIES } from './editor.js';
 import { givenValue } from './entry.js';
-import type { List, Request } from './list.js';
+import { type List, unknownFeed } from './list.js';
+import { answer } from './questions.js';
+import type { Request, Resend } from './records.js';
+import { rowOf } from './story.js';
 
 /** A program may ask for the same resets in each of its processes. They make one each, once none has come for so long. */
 const MERGE_MS = { quiet: 2000, longest: 20_000 };
+
+const isReset = (request: Request | Resend): request is Request =>
+  request.kind === 'reset' || request.kind === 'forget';
 
 /**
  * Does what the list asks of this task's feeds. A feed is not polled until its reset is deleted from the list, so an
@@ -18,7 +26,7 @@ const MERGE_MS = { quiet: 2000, longest: 20_000 };
  */
 export class Requests {
   /** By the feed's key, then by the record's. */
-  readonly #waiting = new Map<string, Map<string, Request>>();
+  readonly #waiting = new Map<string, Map<string, Request | Resend>>();
   readonly #attempts = new Map<string, Promise<void>>();
   /** The keys whose requests are being tried until they are done. */
   readonly #begun = new Set<string>();
@@ -36,9 +44,9 @@ export class Requests {
 
   /** Takes note of a record that has come or gone. */
   note(key: string, record: string): void {
-    const request = this.list.editor.view.get<Request>(record);
-    const requests = this.#waiting.get(key) ?? new Map<string, Request>();
-    if (request && request.kind !== 'revive' && !requests.has(record)) this.#lastResetAt = performance.now();
+    const request = this.list.editor.view.get<Request | Resend>(record);
+    const requests = this.#waiting.get(key) ?? new Map<string, Request | Resend>();
+    if (request && isReset(request) && !requests.has(record)) this.#lastResetAt = performance.now();
     // Every process that polls the feed's host keeps its own pause.
     if (request?.kind === 'revive' && !requests.has(record) && !this.assignment.owns(key))
       this.feeds.get(key)?.liftHostPause();
@@ -96,7 +104,7 @@ export class Requests {
 
   #latestReset(key: string): Request | undefined {
     const requests = this.#waiting.get(key);
-    return requests && [...requests.values()].findLast(({ kind }) => kind !== 'revive');
+    return requests && [...requests.values()].findLast(isReset);
   }
 
   async #carryOut(key: string): Promise<void> {
@@ -108,8 +116,12 @@ export class Requests {
     }
     // The last owner may have done it.
     await editor.catchUp();
-    const records = [...(this.#waiting.get(key)?.keys() ?? [])].filter((record) => editor.log?.records().has(record));
-    if (!this.#isDue(key) || records.length === 0) return;
+    const stored = [...(this.#waiting.get(key) ?? [])].filter(([record]) => editor.log?.records().has(record));
+    const [first] = stored;
+    if (!this.#isDue(key) || !first) return;
+    // Resends come after the other requests, and one at a time.
+    const records = stored.flatMap(([record, { kind }]) => (kind === 'resend' ? [] : record));
+    if (records.length === 0) return this.#resend(key, first[0], first[1] as Resend);
     const reset = this.#latestReset(key);
     const feed = this.feeds.get(key);
     if (reset) {
@@ -123,6 +135,16 @@ export class Requests {
     await editor.store((draft) => {
       for (const record of records) draft.set(record, null);
     });
+  }
+
+  async #resend(key: string, record: string, { selection }: Resend): Promise<void> {
+    const { editor } = this.list;
+    const [feed, id] = [this.feeds.get(key), record.split('/')[1] as string];
+    const result = feed ? await resendOwn(feed, { id, selection }, this.stages, this.signal) : unknownFeed(key);
+    if (!this.#isDue(key) || !editor.log) return;
+    if (!result) throw new RssSourceError('store', `A resend of ${key} was interrupted, and will be tried again`);
+    await answer(editor.log, id, Promise.resolve([rowOf(result)]));
+    await editor.store((draft) => draft.set(record, null));
   }
 
   /** For the state of a feed that is no longer listed. */

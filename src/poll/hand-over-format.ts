@@ -1,6 +1,7 @@
 // The body of a hand-over message, as docs/kafka.md describes it. Every later release has to read this.
 import { z } from 'zod';
 import { isRecord } from '../config/problems.js';
+import { SKIP_REASONS } from '../dedupe/index.js';
 import type { Found } from '../deliver/change-queue.js';
 import type { FeedItem } from '../types/item.js';
 
@@ -28,7 +29,9 @@ const entry = digests.extend({
   neverSent: flag,
   skipped: flag,
   filtered: flag,
+  cause: number.optional(),
   unsent: flag,
+  again: flag.optional(),
   foreign: flag,
   versionOnly: flag,
   restless: flag,
@@ -63,14 +66,13 @@ const change = z.object({
     before: entry.optional(),
     foreign: z.object({ versions: numbers, ids: numbers, skippedIds: numbers.optional() }).optional(),
     older: z.literal(true).optional(),
+    again: z.literal(true).optional(),
   }),
   value: item,
   maskedValue: item.optional(),
   formatValue: item.optional(),
   masked: flag.optional(),
-  skip: z
-    .object({ reason: z.enum(['incomplete', 'too-large', 'invalid', 'unreadable', 'transform']), message: text })
-    .optional(),
+  skip: z.object({ reason: z.enum(SKIP_REASONS), message: text }).optional(),
 });
 
 const body = z.object({

@@ -51,7 +51,7 @@ function linkOf({ reply, olderPage }: Page, feed: Feed): string | undefined {
 /** Follows a document's older pages until `older` has all that it wants, or with `archive` to their end. */
 export async function walkOlderPages(
   first: Page,
-  older: OlderItems,
+  older: Pick<OlderItems, 'done' | 'hasUnsent' | 'take'>,
   archive: boolean,
   document: FeedDocument,
   scheme: Scheme | undefined,

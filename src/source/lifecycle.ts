@@ -133,6 +133,15 @@ export class Lifecycle {
     this.follower = new ListFollower({ ...parts, log: this.#listLog, signal: this.#ending.signal }, feeds);
   }
 
+  get isOpen(): boolean {
+    return this.#open;
+  }
+
+  /** Aborted when a stop begins. */
+  get signal(): AbortSignal {
+    return this.#ending.signal;
+  }
+
   status(): SourceStatus {
     const { settings, health: monitor, budget, committer } = this.stages;
     const { health, deliveryError } = monitor;

@@ -10,8 +10,10 @@ import { fromSpec } from '../transform/builtin/from-spec.js';
 import type { PollResult, RssSourceEvents } from '../types/events.js';
 import type { RssSource } from '../types/source.js';
 import type { SourceStatus } from '../types/status.js';
+import type { ItemStory, ResendOptions, ResendResult } from '../types/story.js';
 import { Lifecycle } from './lifecycle.js';
 import { notOurs } from './on-demand.js';
+import { explainItem, resendItems } from './story.js';
 
 /** The public methods: they check arguments and find the feeds that are meant. */
 class Source extends SafeEmitter<RssSourceEvents> implements RssSource {
@@ -98,6 +100,14 @@ class Source extends SafeEmitter<RssSourceEvents> implements RssSource {
       if (!this.#lifecycle.assignment.owns(key)) throw notOurs(this.#lifecycle, key, 'resetFeed');
       await feed.reset(startFrom);
     });
+  }
+
+  explain(feed: string, idOrLink: string): Promise<ItemStory> {
+    return explainItem(this.#lifecycle, feed, idOrLink);
+  }
+
+  resend(feed: string, options: ResendOptions): Promise<ResendResult> {
+    return resendItems(this.#lifecycle, feed, options);
   }
 
   status(): SourceStatus {

@@ -27,7 +27,7 @@ export interface TransformInput extends PagesInput {
 
 export type TransformResult =
   | { type: 'record'; record: FeedRecord; original: FeedRecord; bytes: number }
-  | { type: 'filtered' }
+  | { type: 'filtered'; place: number }
   | { type: 'skipped'; reason: SkipReason; message: string }
   | { type: 'failed'; cause: Error }
   | { type: 'postponed'; reason: string };
@@ -100,7 +100,7 @@ async function apply(
     context.signal.throwIfAborted();
     const result = await transform(record, context);
     if (said.postponedFor) return { type: 'postponed', reason: said.postponedFor };
-    if (result === null) return { type: 'filtered' };
+    if (result === null) return { type: 'filtered', place: index + 1 };
     const problem = shapeProblem(result);
     if (problem) throw new TypeError(`${transforms.length > 1 ? `number ${index + 1}` : 'it'} returned ${problem}`);
     record = result;

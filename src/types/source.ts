@@ -3,6 +3,7 @@ import type { FeedConfig, FeedInput, ResetOptions } from '../config/options.js';
 import type { PollResult, RssSourceEvents } from './events.js';
 import type { FleetStatus } from './fleet.js';
 import type { SourceStatus } from './status.js';
+import type { ItemStory, ResendOptions, ResendResult } from './story.js';
 
 /**
  * The calls that change the list of feeds. Where one takes a `feed` as a string, give its `id` or its URL. With the Kafka
@@ -38,8 +39,27 @@ export interface FeedListChanges<Extra = unknown> {
   resetFeed(feed: string, options?: ResetOptions): Promise<void>;
 }
 
+/** The calls about single items. Give the feed's `id` or its URL, and an item's id or its link. */
+export interface ItemCalls {
+  /**
+   * Tells what became of an item, from the feed's state and one fresh request for the feed. It changes and emits
+   * nothing, and runs no transform but `keep` and `drop`. If the feed fails, is gone or its host has asked for a pause,
+   * the state alone answers. With no running owner, this process reads the state and makes the request.
+   */
+  explain(feed: string, idOrLink: string): Promise<ItemStory>;
+  /**
+   * Offers these items to the transforms again, as the feed or its older pages have them now, and resolves once that
+   * is committed. An item that was never written comes as `new`, and any other as `updated`. It rejects, and sends
+   * nothing, if the feed is paused or cannot be read.
+   *
+   * With the Kafka store the request waits in the list until an owner has done it, so a `timeout` after two minutes
+   * (10 s if no process runs) does not cancel it. With another store, call it in the feed's owner.
+   */
+  resend(feed: string, options: ResendOptions): Promise<ResendResult>;
+}
+
 /** The stored feed list of a name, and the processes that poll it. */
-export interface FeedList extends FeedListChanges {
+export interface FeedList extends FeedListChanges, ItemCalls {
   /** Has the owners poll one feed, or all, and waits for the results. A feed that nobody polls is a failed result. */
   pollOnce(feed?: string): Promise<PollResult[]>;
   /** Every feed with its stored options, so less its secrets and functions. */
@@ -55,7 +75,10 @@ export interface FeedList extends FeedListChanges {
 }
 
 /** Polls feeds and delivers their items. Where a method takes a `feed`, give its `id` or its URL. */
-export interface RssSource<Extra = unknown> extends FeedListChanges<Extra>, EventEmitter<RssSourceEvents<Extra>> {
+export interface RssSource<Extra = unknown>
+  extends FeedListChanges<Extra>,
+    ItemCalls,
+    EventEmitter<RssSourceEvents<Extra>> {
   /** The `name` of the config. */
   readonly name: string;
   /**

@@ -47,6 +47,17 @@ export interface PageResponse extends Response {
   follow?: ArticleContext['fetch'];
 }
 
+/**
+ * What `keep` and `drop` have besides, for `explain`.
+ * @internal
+ */
+export interface RuleFilter {
+  /** The rule that filters this item out, in words, if one does. It has no side effects. */
+  ruleAgainst(item: FeedItem): string | undefined;
+  /** All its rules, as in a config. */
+  spec: string;
+}
+
 /** A record among transforms. The fields of `Extra` are optional, since a later transform may be the one to add them. */
 export interface TransformRecord<Extra = unknown> extends FeedRecord {
   value: FeedItem & Partial<Extra>;

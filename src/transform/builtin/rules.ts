@@ -2,8 +2,8 @@ import { unescape as percentDecoded } from 'node:querystring';
 import { problemsOf, refuse, transformSpecSchema } from '../../config/entry-points.js';
 import { htmlToText } from '../../read/html.js';
 import { RssSourceError } from '../../runtime/errors.js';
-import type { ContentType, FeedItem, FeedRecord } from '../../types/item.js';
-import type { Transform } from '../../types/transform.js';
+import type { ContentType, FeedItem } from '../../types/item.js';
+import type { RuleFilter, Transform } from '../../types/transform.js';
 import type { Routes, Rule, Rules, TextMatch } from '../../types/transform-spec.js';
 import { LIMITS, unlessTooCostly } from './limits.js';
 import { compilePattern, withPlainSeparators } from './patterns.js';
@@ -145,9 +145,18 @@ function searchFor(rules: Rule[]): Search {
   };
 }
 
-function byRules(rules: Rule[], act: (record: FeedRecord, index: number) => FeedRecord | null): Transform {
+function filter(kind: 'keep' | 'drop', given: Rules): Transform {
+  refuse(problemsOf(transformSpecSchema, { [kind]: given }));
+  const rules = listOf(given);
   const search = searchFor(rules);
-  return (record) => act(record, search(record.value));
+  const spec = `${kind} ${JSON.stringify(given)}`;
+  const ruleAgainst = (item: FeedItem) => {
+    const index = search(item);
+    if (kind === 'keep') return index < 0 ? `it matches no rule of ${spec}` : undefined;
+    return index < 0 ? undefined : `it matches rule ${index + 1} of drop, ${JSON.stringify(rules[index])}`;
+  };
+  const transform: Transform = (record) => (ruleAgainst(record.value) === undefined ? record : null);
+  return Object.assign(transform, { ruleAgainst, spec } satisfies RuleFilter);
 }
 
 /** What `matches` has compiled, by the rules' JSON, since a caller may build or change them between calls. */
@@ -172,14 +181,12 @@ export function matches(rules: Rules, item: FeedItem): boolean {
 
 /** Filters out every item that matches none of the rules. Throws a `config` error for a wrong rule. */
 export function keep(rules: Rules): Transform {
-  refuse(problemsOf(transformSpecSchema, { keep: rules }));
-  return byRules(listOf(rules), (record, index) => (index < 0 ? null : record));
+  return filter('keep', rules);
 }
 
 /** Filters out every item that matches one of the rules. Throws a `config` error for a wrong rule. */
 export function drop(rules: Rules): Transform {
-  refuse(problemsOf(transformSpecSchema, { drop: rules }));
-  return byRules(listOf(rules), (record, index) => (index < 0 ? record : null));
+  return filter('drop', rules);
 }
 
 /**
@@ -189,5 +196,9 @@ export function drop(rules: Rules): Transform {
 export function route(rules: Routes): Transform {
   refuse(problemsOf(transformSpecSchema, { route: rules }));
   const topics = listOf(rules).map(({ topic }) => topic);
-  return byRules(listOf(rules), (record, index) => (index < 0 ? record : { ...record, topic: topics[index] }));
+  const search = searchFor(listOf(rules));
+  return (record) => {
+    const topic = topics[search(record.value)];
+    return topic === undefined ? record : { ...record, topic };
+  };
 }
