@@ -49,8 +49,8 @@ export interface ItemCalls {
   explain(feed: string, idOrLink: string): Promise<ItemStory>;
   /**
    * Offers these items to the transforms again, as the feed or its older pages have them now, and resolves once that
-   * is committed. An item that was never written comes as `new`, and any other as `updated`. It rejects, and sends
-   * nothing, if the feed is paused or cannot be read.
+   * is committed. An item that was never written comes as `new`, and any other as `updated`. One that is `waiting`
+   * counts as found and keeps its turn. It rejects, and sends nothing, if the feed is paused or cannot be read.
    *
    * With the Kafka store the request waits in the list until an owner has done it, so a `timeout` after two minutes
    * (10 s if no process runs) does not cancel it. With another store, call it in the feed's owner.

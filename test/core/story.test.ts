@@ -260,6 +260,17 @@ describe('resend', () => {
     expect(fresh()).toHaveLength(5);
   });
 
+  test("sends an item once if no poll has seen it, before or after the feed's first", async () => {
+    const { url, routes, open, sink } = await rig({ '/feed': feedOf('ba') });
+    const source = open({ startFrom: 'new' });
+    await source.resend(url(), { items: ['a'] });
+    await source.pollOnce();
+    routes['/feed'] = feedOf('cba');
+    expect(await source.resend(url(), { items: ['c'] })).toEqual({ found: 1, missing: 0 });
+    await source.pollOnce();
+    expect(changes(sink)).toEqual(['a new', 'c new']);
+  });
+
   test('refuses wrong arguments and a paused feed', async () => {
     const { url, open, requests } = await rig({ '/feed': feedOf('a') });
     const source = open();

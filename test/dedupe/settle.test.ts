@@ -11,9 +11,12 @@ import {
   summaryOf,
   validatorsFor,
 } from '../../src/dedupe/index.js';
+import { nameOf } from '../../src/dedupe/names.js';
+import { markSelected, Search } from '../../src/dedupe/resend.js';
 import { decodeState } from '../../src/legacy/index.js';
 import { dedupeDocument } from '../../src/poll/dedupe-document.js';
 import { FeedDocument } from '../../src/poll/feed-document.js';
+import { decodeHandOver, encodeHandOver } from '../../src/poll/hand-over-format.js';
 import { runAtOnce } from '../../src/runtime/slices.js';
 import { createMemoryOffsetStore, createMemorySink } from '../../src/testing/index.js';
 import { older, setClock } from '../core/rig.js';
@@ -52,6 +55,16 @@ function owner(state = NO_STATE, options = {}) {
       this.state = result.state;
       if (result.gap) this.gaps++;
       return result.changes;
+    },
+    /** Resends all items of an older page. */
+    async resend(page) {
+      const context = { feed, format: 'json', signal: new AbortController().signal };
+      const { items } = await new FeedDocument(replyOf(page, URL), context).read();
+      const search = runAtOnce(Search.open(this.state, { names: items.map(({ detail }) => nameOf(detail.stableId)) }));
+      const options = { settings: feed.settings, now: Date.now(), isWaiting: () => false };
+      const marked = runAtOnce(markSelected(this.state, search, { present: [], older: items }, options));
+      this.state = marked.state;
+      return this.late(marked.changes);
     },
     late(changes) {
       const result = runAtOnce(mergeChanges(this.state, viaJson(changes), feed.settings, Date.now()));
@@ -245,4 +258,19 @@ test('any prefix of an outage, a crash and late changes deliver each item as new
     }),
     { seed: 1, numRuns: runs(40) },
   );
+});
+
+test('the changes of a resend count once, and only against a state that has stored that resend', async () => {
+  const former = owner();
+  await former.poll(feedOf('ba'));
+  const before = stored(former.state);
+  const changes = await former.resend(feedOf('az'));
+  expect(named(changes)).toBe('+z ~a');
+  const [{ changes: handedOver }] = decodeHandOver(encodeHandOver([{ changes }]));
+
+  expect(owner(before).late(handedOver)).toEqual([]);
+  const next = owner(stored(withUnsent(former.state, changes)));
+  expect(named(next.late(handedOver))).toBe('+z ~a');
+  expect(next.late(handedOver)).toEqual([]);
+  expect(await next.poll(feedOf('ba'))).toEqual([]);
 });
