@@ -42,7 +42,7 @@ const LAYERS = [
   ['list', [...BASE, 'kafka', 'poll'], KAFKA],
   ['source', [...DELIVERY, 'poll', 'list', 'transform/builtin/from-spec.js'], KAFKA],
   // The entry points.
-  ['stores', [...ADD_ON, 'kafka/offset-store.js']],
+  ['stores', [...ADD_ON, 'kafka/offset-store.js', 'list/copy.js']],
   ['testing', [...ADD_ON, 'consumer/handler.js']],
   ['ops', [...ADD_ON, 'fetch/webhook.js']],
   ['admin', [...ADD_ON, 'kafka/offsets.js', 'deliver/dead-letter.js', 'deliver/formats.js']],

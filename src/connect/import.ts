@@ -5,6 +5,7 @@ import { readTopic } from '../kafka/client/reader.js';
 import { type ImportTarget, importedState, importTarget, type TargetFeed } from '../legacy/connect/import-target.js';
 import { RssSourceError } from '../runtime/errors.js';
 import { createLog, type Log } from '../runtime/log.js';
+import { shareStore } from '../runtime/shared-store.js';
 import { copyOffsets, createKafkaOffsetStore } from '../stores/index.js';
 import { createMemoryOffsetStore } from '../testing/index.js';
 import { openDataTopic } from './data-topic.js';
@@ -157,7 +158,8 @@ export async function importConnectOffsets(config: RssSourceConfig, options: Imp
     config.offsetStore ?? createKafkaOffsetStore({ name, kafka: config.kafka as KafkaOptions, logger: config.logger });
   const staged = createMemoryOffsetStore();
   const scope = { name, feeds: feeds.map(({ id, publicUrl }) => ({ id, url: publicUrl })) };
-  const wanted = new Set((await copyOffsets({ ...scope, from: store, to: staged })).missing);
+  // The view of the store has no feed list, whose feeds are no part of the import.
+  const wanted = new Set((await copyOffsets({ ...scope, from: shareStore(store), to: staged })).missing);
 
   const searching = dataTopic !== false && wanted.size > 0;
   const inTopic = searching ? await searchTopic(dataTopic, { target, read, log, committed, wanted }) : undefined;

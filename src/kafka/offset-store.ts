@@ -8,7 +8,8 @@ import type { Context } from './client/client.js';
 import { Calls, Lazy } from './client/lifetime.js';
 import { TransactionalProducer } from './client/producer.js';
 import { initialBatchBytes } from './client/sizes.js';
-import { connectionToStore } from './connection.js';
+import { type Connection, connectionToStore } from './connection.js';
+import { listLogOf } from './list-log.js';
 import { type ProducerSupply, TransactionWriter } from './state/commit.js';
 import { groupOf } from './state/format.js';
 import { GuestStates } from './state/guest-states.js';
@@ -29,6 +30,15 @@ const optionsSchema = sourceSchema
 /** A save of more than this goes in several transactions, each well within the time-out. */
 const TRANSACTION_BYTES = 8 * 1024 * 1024;
 const TRANSACTION_KEYS = 20_000;
+
+/** A property, so that a store which is spread into another keeps it. */
+const CONNECTION = Symbol('connection');
+
+/** The feed list of the source `name`, if the store is its offsets topic. It is open for as long as the store is. */
+export function listBeside(store: OffsetStore, name: string) {
+  const connection: Connection | undefined = Reflect.get(store, CONNECTION);
+  return connection?.name === name ? { log: listLogOf(connection), logger: connection.context.log } : undefined;
+}
 
 /** Producers that claim nothing, and so fence nobody but each other. */
 function unclaimedProducers(context: Context, name: string): ProducerSupply {
@@ -80,6 +90,7 @@ export function createKafkaOffsetStore(options: KafkaOffsetStoreOptions): Offset
   }
 
   return {
+    ...{ [CONNECTION]: connection },
     open: (call) => calls.run(call?.signal, async (signal) => void (await connection.open(signal))),
     load: (keys, call) =>
       calls.run(call?.signal, async (signal) => {

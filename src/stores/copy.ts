@@ -10,6 +10,8 @@ import {
   urlSchema,
 } from '../config/entry-points.js';
 import type { FeedInput, ParamOptions } from '../index.js';
+import { listBeside } from '../kafka/offset-store.js';
+import { copyList, hasChanges, listedKeys } from '../list/copy.js';
 import { RssSourceError } from '../runtime/errors.js';
 import type { OffsetStore } from '../types/adapters.js';
 import { batchesOf } from './batches.js';
@@ -21,7 +23,7 @@ export interface CopyOffsetsOptions extends ParamOptions {
   to: OffsetStore;
   /** The source's `name`; `'rss'` for a source that has none. */
   name: string;
-  /** The source's `feeds`. A store cannot list its keys, so the state of any other feed stays behind. */
+  /** The source's `feeds`. Those of its stored feed list are added, and the state of any other feed stays behind. */
   feeds: readonly FeedInput[];
   /**
    * The source's `name` from now on.
@@ -30,7 +32,7 @@ export interface CopyOffsetsOptions extends ParamOptions {
   toName?: string;
   /**
    * What to do where `to` has other state for a feed: `'fail'` before anything is written, `'keep'` it, or
-   * `'overwrite'` it.
+   * `'overwrite'` it. An entry that its feed list has already stays, except with `'overwrite'`.
    * @defaultValue `'fail'`
    */
   onConflict?: 'fail' | 'keep' | 'overwrite';
@@ -63,10 +65,11 @@ function checkOptions(options: CopyOffsetsOptions): void {
   refuse(problemsOf(schema, options));
 }
 
+/** The options, with each feed's key and the key that an earlier release gave it. */
+type Plan = CopyOffsetsOptions & { formerKeys: ReadonlyMap<string, string> };
+
 /** Each batch of feeds with what the two stores have for them. */
-async function* compare(from: OffsetStore, to: OffsetStore, options: CopyOffsetsOptions) {
-  const { name, toName = name, feeds } = options;
-  const formerKeys = new Map(feeds.map((feed) => [feedKey(feed, options), formerFeedKey(feed, options)]));
+async function* compare(from: OffsetStore, to: OffsetStore, { name, toName = name, formerKeys }: Plan) {
   const keysOf = (feed: string) => [feed, formerKeys.get(feed) ?? feed].map((key) => scopedKey(name, key));
   for (const batch of batchesOf([...formerKeys.keys()], FEEDS_A_BATCH)) {
     const states = await from.load([...new Set(batch.flatMap(keysOf))]);
@@ -82,7 +85,7 @@ async function* compare(from: OffsetStore, to: OffsetStore, options: CopyOffsets
   }
 }
 
-async function refuseConflicts(from: OffsetStore, to: OffsetStore, options: CopyOffsetsOptions): Promise<void> {
+async function refuseConflicts(from: OffsetStore, to: OffsetStore, options: Plan): Promise<void> {
   const feeds: string[] = [];
   for await (const batch of compare(from, to, options)) {
     feeds.push(...batch.filter(({ conflicts }) => conflicts).map(({ feed }) => feed));
@@ -96,7 +99,7 @@ async function refuseConflicts(from: OffsetStore, to: OffsetStore, options: Copy
   );
 }
 
-async function copy(from: OffsetStore, to: OffsetStore, options: CopyOffsetsOptions): Promise<CopyOffsetsResult> {
+async function copyStates(from: OffsetStore, to: OffsetStore, options: Plan): Promise<CopyOffsetsResult> {
   const { onConflict = 'fail' } = options;
   if (onConflict === 'fail') await refuseConflicts(from, to, options);
   const result: CopyOffsetsResult = { copied: [], kept: [], missing: [] };
@@ -115,9 +118,25 @@ async function copy(from: OffsetStore, to: OffsetStore, options: CopyOffsetsOpti
   return result;
 }
 
+async function copy(from: OffsetStore, to: OffsetStore, options: CopyOffsetsOptions): Promise<CopyOffsetsResult> {
+  const { name, toName = name, feeds, onConflict } = options;
+  const [list, toList] = [listBeside(options.from, name), listBeside(options.to, toName)];
+  await list?.log.refresh();
+  const formerKeys = new Map(feeds.map((feed) => [feedKey(feed, options), formerFeedKey(feed, options)]));
+  const given = new Set([...formerKeys].flat());
+  for (const [key, former] of list ? listedKeys(list.log) : []) if (!given.has(key)) formerKeys.set(key, former);
+  const result = await copyStates(from, to, { ...options, formerKeys });
+  if (formerKeys.size === 0) list?.logger.warn(`No state was copied: "${name}" has no stored feeds, and none is given`);
+  if (list && toList) await copyList(list.log, toList.log, new Set(result.kept), onConflict === 'overwrite');
+  else if (list && hasChanges(list.log)) {
+    list.logger.warn(`The feed list of "${name}" and its pauses were not copied, as the target store keeps no list`);
+  }
+  return result;
+}
+
 /**
- * Copies a source's state to another store, cluster or name. Stop the source first. It opens and closes both stores,
- * leaves `from` as it is, and can be run again after a failure.
+ * Copies a source's state to another store, cluster or name, and from Kafka to Kafka also its feed list and pauses.
+ * Stop the source first. It opens and closes both stores, leaves `from` as it is, and can be run again after a failure.
  */
 export async function copyOffsets(options: CopyOffsetsOptions): Promise<CopyOffsetsResult> {
   checkOptions(options);

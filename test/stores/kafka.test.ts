@@ -1,10 +1,12 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
+import { createFeedList } from '../../src/feeds/index.js';
 import { createRssSource } from '../../src/index.js';
 import { Connection } from '../../src/kafka/connection.js';
 import { createKafkaLink } from '../../src/kafka/link.js';
 import { createLog } from '../../src/runtime/log.js';
 import { copyOffsets, createFileOffsetStore, createKafkaOffsetStore } from '../../src/stores/index.js';
 import { checkOffsetStore, checkRecordSink } from '../../src/testing/conformance.js';
+import { pollAndStop, sourceOf } from '../kafka/sources.js';
 import { readTopic, sharedBrokers, uniqueName } from '../support/broker.js';
 import { scratchFolder } from '../support/commands.js';
 import { feedOf, quiet, serve } from '../support/feeds.js';
@@ -78,4 +80,43 @@ test('state moves out of Kafka and into another offsets topic, and nothing is se
   expect(await idsSent('cba', { name, offsetStore: files })).toEqual(['c']);
   await copyOffsets({ from: files, to: createKafkaOffsetStore({ name: toName, kafka }), name, toName, feeds });
   expect(await idsSent('dcba', { name: toName })).toEqual(['d']);
+}, 180_000);
+
+test('a stored list moves to a new name with its states, pauses and waiting resets', async () => {
+  const site = await serve();
+  const publish = (...numbers) => {
+    site.routes['*'] = ({ url }) => feedOf(numbers.map((n) => url + n));
+  };
+  const [name, toName] = [uniqueName('before'), uniqueName('after')];
+  const config = { topic: name, feeds: [], tasks: { index: 0, count: 1 }, kafka: { offsetsTopic: { partitions: 2 } } };
+  const [open, paused, filtered, reset] = ['/open', '/paused', '/filtered', '/reset'].map(site.url);
+  publish(1);
+  const old = sourceOf(name, config);
+  await old.setFeeds([open, paused, reset, { url: filtered, transform: () => null }]);
+  await old.pollOnce();
+  await old.pause(paused);
+  await old.stop();
+  const list = createFeedList({ name, kafka, logger: quiet });
+  await list.resetFeed(reset).finally(() => list.close());
+
+  const logger = { ...quiet, warn: vi.fn() };
+  const storeOf = (name) => createKafkaOffsetStore({ name, kafka: { ...kafka, ...config.kafka }, logger });
+  const copy = (options) =>
+    copyOffsets({ name, toName, feeds: [], from: storeOf(name), to: storeOf(toName), ...options });
+  expect((await copy({})).copied.sort()).toEqual([filtered, open, paused, reset]);
+  expect(logger.warn).not.toHaveBeenCalled();
+  publish(2, 1);
+  const { results } = await pollAndStop(toName, config);
+  expect(results.find(({ url }) => url === filtered).error).toMatchObject({ code: 'config' });
+  const ids = async () => (await readTopic(brokers, name)).map(({ value }) => JSON.parse(value).id).sort();
+  const sent = ['/open1', '/open2', '/paused1', '/reset1', '/reset1', '/reset2'];
+  expect(await ids()).toEqual(sent);
+
+  // A second copy does not repeat the reset.
+  await copy({ onConflict: 'keep' });
+  await pollAndStop(toName, config);
+  expect(await ids()).toEqual(sent);
+
+  expect((await copy({ to: createFileOffsetStore(scratchFolder()) })).copied).toHaveLength(4);
+  expect(logger.warn.mock.calls.join()).toContain('its pauses were not copied');
 }, 180_000);

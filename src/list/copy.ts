@@ -1,0 +1,43 @@
+// The feed list's part in `copyOffsets`. Records are copied as they are, also those that this release cannot read.
+import type { ListLog } from '../kafka/types.js';
+import type { ListEntry } from './entry.js';
+import { canRead, FEED, PAUSE, REQUEST } from './records.js';
+
+/** The key of each listed feed, and the key that 0.2.0 may have left its state under. */
+export function listedKeys(log: ListLog): Map<string, string> {
+  const keys = new Map<string, string>();
+  for (const [record, json] of log.records()) {
+    if (!record.startsWith(FEED)) continue;
+    const key = record.slice(FEED.length);
+    const { id, url = key } = canRead(record, json) ? (JSON.parse(json) as ListEntry).feed : { id: key };
+    keys.set(key, String(id ?? url));
+  }
+  return keys;
+}
+
+/** Whether the list says more than a config's `feeds` do. */
+export function hasChanges(log: ListLog): boolean {
+  return [...log.records()].some(
+    ([record, json]) =>
+      record.startsWith(PAUSE) || (record.startsWith(FEED) && !/"config":"given"|"droppedAt"/.test(json)),
+  );
+}
+
+/**
+ * A feed that has `kept` its state in the target gets no pause or reset. Entries go last, so that no process polls a
+ * feed before it has those.
+ */
+export async function copyList(from: ListLog, to: ListLog, kept: ReadonlySet<string>, overwrites: boolean) {
+  await to.refresh();
+  const changes = new Map<string, string>();
+  for (const prefix of [PAUSE, REQUEST, FEED]) {
+    for (const [record, json] of from.records()) {
+      if (!record.startsWith(prefix)) continue;
+      const key = record.slice(prefix === REQUEST ? record.indexOf('/', prefix.length) + 1 : prefix.length);
+      const present = to.records().get(record);
+      const isWanted = prefix === FEED || !kept.has(key);
+      if (isWanted && (present === undefined || (overwrites && present !== json))) changes.set(record, json);
+    }
+  }
+  if (changes.size > 0) await to.write(changes);
+}
