@@ -68,6 +68,8 @@ export interface Mailbox {
   acknowledge(ids: readonly string[], signal: AbortSignal): Promise<void>;
   /** Has a message come again. */
   decline(id: string): void;
+  /** Warns of a message whose body cannot be read, and leaves it stored. */
+  passOver(id: string): void;
   /**
    * Whether changes of this key may still come by message: one is stored or half written, or an earlier owner of its
    * partition has not finished handing over. True without a break from the key's `load` until the last message is

@@ -9,6 +9,7 @@ import { topicsOf } from './client/producer.js';
 import { maxRecordBytes, sizeOf } from './client/sizes.js';
 import type { Connection } from './connection.js';
 import { PlainSink } from './sink.js';
+import { MESSAGE_PREFIX } from './state/format.js';
 import { Task } from './task.js';
 import type { LinkOptions } from './types.js';
 
@@ -125,6 +126,7 @@ export function createKafkaLink(connection: Connection, options: LinkOptions): K
           opened(task).messages.delete(ids, signal),
         ),
       decline: (id) => task?.messages.decline(id),
+      passOver: (id) => offsets.control.passOver(MESSAGE_PREFIX + id),
       expects: (key) => task?.expectsMessage(key) ?? false,
     },
     open: (signal) => attempt(code, keepsState ? `open ${offsets.topic}` : 'open Kafka', signal, open),

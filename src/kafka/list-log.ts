@@ -53,7 +53,7 @@ export function listLogOf(connection: Connection): ListLog {
       return tasks;
     },
     isUnreadable: (key) => control.contents.unreadable.size > 0 && control.contents.unreadable.has(LIST_PREFIX + key),
-    passOver: (key) => offsets.unreadable.report(CONTROL_PARTITION, new Set([LIST_PREFIX + key]), 'list'),
+    passOver: (key) => control.passOver(LIST_PREFIX + key),
     follow(reader) {
       control.listReader = reader;
     },

@@ -86,8 +86,7 @@ export class HandOver {
   async receive({ id, key, body }: OwnerMessage & { id: string }): Promise<void> {
     const found = decodeHandOver(body);
     // One from a later release is left for a task that can read it.
-    if (!found)
-      return this.#parts.log.warn(`A hand-over for ${key} is damaged or from a later release, and is left alone`);
+    if (!found) return this.#parts.mailbox().passOver(id);
     const inTurn = this.#inTurn.get(key) ?? pLimit(1);
     this.#inTurn.set(key, inTurn);
     // The next message does not wait for this one's commit.

@@ -150,6 +150,11 @@ export class ControlLog {
     });
   }
 
+  /** For a record that has turned out to be unreadable inside. */
+  passOver(key: string): void {
+    this.passedOver?.(this.contents.unreadable.add(key));
+  }
+
   /** The markers of any partitions. */
   markers(spans: ReadonlyMap<number, Span>, signal?: AbortSignal): Promise<Map<number, Marker>> {
     return this.#inTurn(async () => {
