@@ -1,5 +1,5 @@
 import { feedSchema } from '../config/entry-points.js';
-import { createFeedList, type FeedList, toOpml } from '../feeds/index.js';
+import { createFeedList, type ExportedFeed, type FeedList, toOpml } from '../feeds/index.js';
 import type { FeedConfig, FeedListConfig, RssSourceConfig } from '../index.js';
 import { loadConfig } from './config.js';
 import { type FeedFlags, feedOptionsOf } from './feed-options.js';
@@ -133,11 +133,11 @@ export async function exportList(session: Session): Promise<ExitCode> {
   const [feeds, { name: title, publicParams, secretParams }] = await withList(
     session,
     'Reading the list',
-    async (list, config) => [await list.list(), config] as const,
+    async (list, config) => [await list.export(), config] as const,
   );
   terminal.result(feeds, () => {
     terminal.document(toOpml(feeds, { title, publicParams, secretParams }));
-    const hasMore = ({ url, labels: { folder, ...labels } = {}, ...options }: FeedConfig) =>
+    const hasMore = ({ url, paused, inline, labels: { folder, ...labels } = {}, ...options }: ExportedFeed) =>
       Object.keys({ ...labels, ...options }).length > 0;
     const cut = feeds.filter(hasMore).length;
     if (cut > 0)

@@ -1,5 +1,5 @@
-import { feedKey, feedSchema, maskedHttp, problemsOf, refuse } from '../config/entry-points.js';
-import { type FromOpmlOptions, fromOpml } from '../feeds/index.js';
+import { exportedSchema, feedKey, feedSchema, maskedHttp, problemsOf, refuse } from '../config/entry-points.js';
+import { type ExportedFeed, type FromOpmlOptions, fromOpml } from '../feeds/index.js';
 import { type FeedConfig, type ParamOptions, RssSourceError } from '../index.js';
 import { messageOf } from '../runtime/errors.js';
 import { loadConfig, readInput, textOf } from './config.js';
@@ -16,12 +16,13 @@ export interface ImportFlags extends FeedFlags {
 }
 
 interface Entries {
-  feeds: FeedConfig[];
+  feeds: ExportedFeed[];
   problems: { code: string; line?: number; url?: string; message: string }[];
 }
 
 /** As much as `fromOpml` takes. */
 const FILE_MIB = 64;
+const entrySchema = feedSchema.extend(exportedSchema.shape);
 const SECRET_URL = "its URL has a secret, which is not stored in Kafka. Put that in a profile's query or http.auth";
 
 /** OPML, or the JSON that `feeds export --json` writes. */
@@ -29,7 +30,7 @@ function entriesIn(bytes: Buffer, file: string, options: FromOpmlOptions): Entri
   const text = textOf(bytes);
   const isJson = /^\s*[[{]/.test(text);
   try {
-    if (!isJson) return fromOpml(bytes, options);
+    if (!isJson) return fromOpml(bytes, { ...options, exported: true });
     const feeds = JSON.parse(text).map((feed: unknown) => (typeof feed === 'string' ? { url: feed } : typedFeed(feed)));
     return { feeds, problems: [] };
   } catch (error) {
@@ -51,12 +52,17 @@ function checked({ feeds, problems }: Entries, shared: Partial<FeedConfig>, para
   const usable = feeds.flatMap((entry, at) => {
     const labels = entry?.labels && shared.labels && { labels: { ...entry.labels, ...shared.labels } };
     const feed = { ...entry, ...shared, ...labels };
-    const wrong = problemsOf(feedSchema, feed, ['feed']);
+    const wrong = problemsOf(entrySchema, feed, ['feed']);
     if (wrong.length > 0) problems.push({ code: 'refused', message: `Entry ${at + 1}: ${wrong.join('; ')}` });
     else if ([feed.url, new URL(feed.url).href.split('#')[0]].includes(shownUrl(feed, params))) return [feed];
     else problems.push(refused(feed, params, SECRET_URL));
     return [];
   });
+  for (const feed of usable) {
+    const lacking = feed.inline?.filter((name) => name === 'url' || !(name in feed)) ?? [];
+    const why = `the file lacks its ${lacking.join(' and ')}, so only a process that is given the whole feed polls it`;
+    if (lacking.length > 0) problems.push({ ...refused(feed, params, why), code: 'inline' });
+  }
   return { feeds: usable, problems };
 }
 

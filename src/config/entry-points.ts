@@ -1,4 +1,5 @@
 // All that entry points may use of config/: checking their options as a source does, state keys, and masking.
+export { exportedSchema } from './exported-feed.js';
 export { feedKey, formerFeedKey, scopedKey } from './feed-key.js';
 export { proxySchema } from './http-schema.js';
 export { kafkaSchema, kafkaSecrets, topicSchema } from './kafka.js';

@@ -2,10 +2,11 @@ import { decodeBuffer } from 'encoding-sniffer';
 import { type Opml, parseOpml } from 'feedsmith';
 import { z } from 'zod';
 import { createRedact, feedKey, feedSchema, problemsOf, refuse, urlSchema } from '../config/entry-points.js';
-import type { FeedConfig, ParamOptions } from '../index.js';
+import type { ParamOptions } from '../index.js';
 import { RssSourceError } from '../runtime/errors.js';
 import { oneLine } from '../runtime/log.js';
 import { withHttpScheme } from '../source/inspect.js';
+import type { ExportedFeed } from '../types/fleet.js';
 
 /** How {@link fromOpml} reads. The two lists of parameters are the source's, and decide which feeds are the same. */
 export interface FromOpmlOptions extends ParamOptions {
@@ -14,6 +15,11 @@ export interface FromOpmlOptions extends ParamOptions {
    * @defaultValue what the file says, else UTF-8
    */
   encoding?: string;
+  /**
+   * Also reads the `paused` and `inline` of an export, which only `createFeedList` takes.
+   * @defaultValue `false`
+   */
+  exported?: boolean;
 }
 
 /** An entry of an OPML file that is not in the list as it was written. */
@@ -36,13 +42,13 @@ export interface OpmlProblem {
 /** What an OPML file holds. */
 export interface OpmlFeeds {
   /** In the file's order, each with its folders as the label `folder`, such as `News/Europe`. */
-  feeds: FeedConfig[];
+  feeds: ExportedFeed[];
   problems: OpmlProblem[];
 }
 
 /** feedsmith leaves out an outline that has nothing it knows, so each is given this attribute. */
 const MARK = 'entry-mark';
-const EXTRA_ATTRIBUTES = [MARK, 'subscribed', 'miniflux:disabled'] as const;
+const EXTRA_ATTRIBUTES = [MARK, 'subscribed', 'miniflux:disabled', 'paused', 'inline'] as const;
 type Outline = Opml.Outline<string, typeof EXTRA_ATTRIBUTES>;
 
 /** An `<outline>` of the file. */
@@ -81,7 +87,9 @@ const UNQUOTED_URL = /(?<=\sxmlurl=)[^\s"'>]+?(?=\s|\/?>)/gi;
 const NAME_LENGTH = 100;
 const WRONG_BYTES = 'has bytes that are not valid in the character set; name the real one, or save the file as UTF-8';
 
-const optionsSchema = feedSchema.pick({ encoding: true, publicParams: true, secretParams: true });
+const optionsSchema = feedSchema
+  .pick({ encoding: true, publicParams: true, secretParams: true })
+  .extend({ exported: z.boolean().optional() });
 const inputSchema = z.union([z.string(), z.instanceof(Uint8Array)], 'must be the text or the bytes of an OPML file');
 
 const refusal = (problem: string, code: 'parse' | 'too-large' = 'parse') =>
@@ -190,14 +198,22 @@ const whole = (url: string) => new URL(url).href.replace(/#.*/, '');
 /** OPML 2.0 may give a folder as the first of the paths in `category`. */
 const categoryOf = ({ category = '' }: Outline) => (category.split(',', 1)[0] as string).trim().replace(/^\/|\/$/g, '');
 
+const exportedOf = ({ paused, inline }: Outline) => ({
+  ...(paused === 'true' && { paused: true }),
+  ...(typeof inline === 'string' && { inline: inline.split(/\s+/) }),
+});
+
 class ListBuilder {
-  readonly feeds = new Map<string, { feed: FeedConfig; line: number }>();
+  readonly feeds = new Map<string, { feed: ExportedFeed; line: number }>();
   readonly problems: OpmlProblem[] = [];
   readonly #params: ParamOptions;
   readonly #redact = createRedact([]);
   #folderText = 0;
 
-  constructor(params: ParamOptions) {
+  constructor(
+    params: ParamOptions,
+    private readonly exported = false,
+  ) {
     this.#params = params;
   }
 
@@ -223,7 +239,8 @@ class ListBuilder {
     else if (/xpath|dotnotation/i.test(type)) report('unusable', 'is a page that FreshRSS scrapes, not a feed');
     else if (url.includes('\ufffd')) report('unusable', WRONG_BYTES);
     else if (url && !isUrl(url)) report('unusable', 'has an xmlUrl that is no http or https URL');
-    else if (url) this.#add(url, folder || categoryOf(outline), line, report);
+    else if (url)
+      this.#add({ url, ...(this.exported && exportedOf(outline)) }, folder || categoryOf(outline), line, report);
     else if (/^(?:include|link)$/i.test(type))
       report('unusable', 'links to another list or a page, which is not fetched');
     // Overcast lists its playlists and each feed's episodes, and neither is a subscription.
@@ -234,14 +251,20 @@ class ListBuilder {
     }
   }
 
-  #add(url: string, folder: string, line: number, report: (code: OpmlProblem['code'], problem: string) => void): void {
+  #add(
+    given: ExportedFeed,
+    folder: string,
+    line: number,
+    report: (code: OpmlProblem['code'], problem: string) => void,
+  ): void {
+    const { url } = given;
     const key = feedKey(url, this.#params);
     const first = this.feeds.get(key);
     if (first && whole(first.feed.url) !== whole(url)) {
       report('unusable', `differs from line ${first.line} only in a secret; add it with an id of its own`);
       return;
     }
-    const feed = first?.feed ?? { url };
+    const feed = first?.feed ?? given;
     if (folder && !feed.labels) {
       feed.labels = { folder };
       if (folder.includes('\ufffd')) report('encoding', `is in a folder whose name ${WRONG_BYTES}`);
@@ -260,12 +283,12 @@ class ListBuilder {
 export function fromOpml(file: string | Uint8Array, options: FromOpmlOptions = {}): OpmlFeeds {
   refuse([...problemsOf(inputSchema, file, ['file']), ...problemsOf(optionsSchema, options, ['options'])]);
   if (file.length > MOST_BYTES) throw refusal('is larger than 64 MiB', 'too-large');
-  const { encoding: userEncoding, ...params } = options;
+  const { encoding: userEncoding, exported, ...params } = options;
   const text =
     typeof file === 'string' ? file : decodeBuffer(Buffer.from(file), { userEncoding, defaultEncoding: 'utf-8' });
   const entries = text.split(/<outline/i, MOST_ENTRIES + 2).length - 1;
   if (entries > MOST_ENTRIES) throw refusal('has over 250,000 entries', 'too-large');
-  const list = new ListBuilder(params);
+  const list = new ListBuilder(params, exported);
   for (const [outline, entry] of entriesIn(text)) list.read(outline, entry);
   return { feeds: Array.from(list.feeds.values(), ({ feed }) => feed), problems: list.problems };
 }

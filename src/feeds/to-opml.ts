@@ -1,7 +1,8 @@
 import { generateOpml, type Opml } from 'feedsmith';
 import { z } from 'zod';
-import { feedKey, feedSchema, problemsOf, refuse, urlSchema } from '../config/entry-points.js';
+import { exportedSchema, feedKey, feedSchema, problemsOf, refuse, urlSchema } from '../config/entry-points.js';
 import type { FeedInput, ParamOptions } from '../index.js';
+import type { ExportedFeed } from '../types/fleet.js';
 
 /** How {@link toOpml} writes. The two lists of parameters are the source's, and decide what is secret. */
 export interface ToOpmlOptions extends ParamOptions {
@@ -9,12 +10,15 @@ export interface ToOpmlOptions extends ParamOptions {
   title?: string;
 }
 
-type Outline = Opml.Outline<Date>;
+const EXPORTED = ['paused', 'inline'] as const;
+type Outline = Opml.Outline<Date, typeof EXPORTED>;
 
 const optionsSchema = feedSchema
   .pick({ publicParams: true, secretParams: true })
   .extend({ title: z.string().optional() });
-const entrySchema = z.looseObject(feedSchema.pick({ url: true, publicUrl: true, id: true, labels: true }).shape);
+const entrySchema = exportedSchema.extend(
+  feedSchema.pick({ url: true, publicUrl: true, id: true, labels: true }).shape,
+);
 /** Readers show few levels, and feedsmith reads no more than a hundred. */
 const MOST_LEVELS = 20;
 
@@ -30,9 +34,9 @@ function foldersOf(label: string): string[] {
 
 /**
  * Writes feeds for a feed reader, the label `folder` as their folders. It writes no other option and no secret, so the
- * URL of a private feed is not complete.
+ * URL of a private feed is not complete. An exported feed's `paused` and `inline` become attributes.
  */
-export function toOpml(feeds: readonly FeedInput[], options: ToOpmlOptions = {}): string {
+export function toOpml(feeds: readonly (FeedInput | ExportedFeed)[], options: ToOpmlOptions = {}): string {
   refuse([...problemsOf(z.array(z.unknown()), feeds, ['feeds']), ...problemsOf(optionsSchema, options, ['options'])]);
   refuse(
     feeds.flatMap((feed, at) => problemsOf(typeof feed === 'string' ? urlSchema : entrySchema, feed, ['feeds', at])),
@@ -40,7 +44,7 @@ export function toOpml(feeds: readonly FeedInput[], options: ToOpmlOptions = {})
   const top: Outline[] = [];
   const folders = new Map<string, Outline[]>();
   for (const input of feeds) {
-    const { id, ...feed } = typeof input === 'string' ? { url: input } : input;
+    const { id, paused, inline, ...feed }: ExportedFeed = typeof input === 'string' ? { url: input } : input;
     let [outlines, path] = [top, ''];
     for (const text of foldersOf(plain(feed.labels?.folder ?? ''))) {
       path += `\n${text}`;
@@ -50,12 +54,21 @@ export function toOpml(feeds: readonly FeedInput[], options: ToOpmlOptions = {})
       outlines = inside;
     }
     const xmlUrl = feedKey(feed, options);
-    outlines.push({ text: plain(id ?? '') || xmlUrl, type: 'rss', xmlUrl });
+    outlines.push({
+      text: plain(id ?? '') || xmlUrl,
+      type: 'rss',
+      xmlUrl,
+      paused: paused ? 'true' : undefined,
+      inline: inline && plain(inline.join(' ')),
+    });
   }
 
   // feedsmith writes no empty list, so a lone nameless entry is taken out again.
   const head = { title: plain(options.title ?? 'Feeds') };
-  const xml = generateOpml({ head, body: { outlines: top.length > 0 ? top : [{ type: 'none' }] } });
+  const xml = generateOpml(
+    { head, body: { outlines: top.length > 0 ? top : [{ type: 'none' }] } },
+    { extraOutlineAttributes: EXPORTED },
+  );
   return xml
     .replace(/\s*<outline type="none"\/>/, '')
     .replace(/\p{Bidi_Control}/gu, (control) => `&#${control.charCodeAt(0)};`);

@@ -1,7 +1,7 @@
 // The feed list's part in `copyOffsets`. Records are copied as they are, also those that this release cannot read.
 import type { ListLog } from '../kafka/types.js';
 import type { ListEntry } from './entry.js';
-import { canRead, FEED, PAUSE, REQUEST } from './records.js';
+import { ANSWER, canRead, FEED, PAUSE, QUESTION } from './records.js';
 
 /** The key of each listed feed, and the key that 0.2.0 may have left its state under. */
 export function listedKeys(log: ListLog): Map<string, string> {
@@ -29,15 +29,15 @@ export function hasChanges(log: ListLog): boolean {
  */
 export async function copyList(from: ListLog, to: ListLog, kept: ReadonlySet<string>, overwrites: boolean) {
   await to.refresh();
-  const changes = new Map<string, string>();
-  for (const prefix of [PAUSE, REQUEST, FEED]) {
-    for (const [record, json] of from.records()) {
-      if (!record.startsWith(prefix)) continue;
-      const key = record.slice(prefix === REQUEST ? record.indexOf('/', prefix.length) + 1 : prefix.length);
-      const present = to.records().get(record);
-      const isWanted = prefix === FEED || !kept.has(key);
-      if (isWanted && (present === undefined || (overwrites && present !== json))) changes.set(record, json);
-    }
+  const [others, entries] = [new Map<string, string>(), new Map<string, string>()];
+  for (const [record, json] of from.records()) {
+    const present = to.records().get(record);
+    if (present === json || (present !== undefined && !overwrites)) continue;
+    if (record.startsWith(QUESTION) || record.startsWith(ANSWER)) continue;
+    const key = record.startsWith(PAUSE) ? record.slice(PAUSE.length) : record.split('/').slice(2).join('/');
+    if (record.startsWith(FEED)) entries.set(record, json);
+    else if (!kept.has(key)) others.set(record, json);
   }
+  const changes = new Map([...others, ...entries]);
   if (changes.size > 0) await to.write(changes);
 }

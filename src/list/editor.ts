@@ -4,7 +4,7 @@ import { asSourceError, RssSourceError } from '../runtime/errors.js';
 import { retryUntilAborted } from '../runtime/retry.js';
 import { shareNextRun } from '../runtime/shared-run.js';
 import { nextSlice, nextTurn, sliceSpent } from '../runtime/slices.js';
-import { canRead, Draft } from './records.js';
+import { canRead, Draft, FEED, PAUSE } from './records.js';
 
 /** A change to the list. It is run again whenever what it builds on may have changed, and throws before it sets anything. */
 export type Edit = (draft: Draft) => void;
@@ -179,7 +179,13 @@ async function writeLargestFirst(log: ListLog, changes: Draft['changes']): Promi
     if (size > most) [largest, most] = [key, size];
   }
   const rest = new Map(changes);
-  if (most > SMALL_RECORD && rest.delete(largest)) await log.write(new Map([[largest, changes.get(largest) ?? null]]));
+  if (most > SMALL_RECORD) {
+    // A feed that is added with a pause must never be seen without it.
+    const keys = largest.startsWith(FEED) ? [PAUSE + largest.slice(FEED.length), largest] : [largest];
+    await log.write(
+      new Map(keys.filter((key) => changes.get(key) && rest.delete(key)).map((key) => [key, changes.get(key) ?? null])),
+    );
+  }
   if (rest.size > 0) await log.write(rest);
 }
 

@@ -73,6 +73,12 @@ export function entryOf({ input, key, publicUrl, disguised }: Feed): ListEntry {
 
 export const hasInlineSecrets = ({ inline = [] }: ListEntry) => inline.includes('url') || inline.includes('http');
 
+/** Marks more options as inline, unless the entry stores them. Its `url` may be one that lacks its secrets. */
+export function withInline(entry: ListEntry, names: readonly string[] = []): ListEntry {
+  const added = names.filter((name) => name === 'url' || !(name in entry.feed));
+  return added.length > 0 ? { ...entry, inline: [...new Set([...(entry.inline ?? []), ...added])].sort() } : entry;
+}
+
 export const isSameFeed = (a: ListEntry, b: ListEntry) => isDeepStrictEqual([a.feed, a.inline], [b.feed, b.inline]);
 
 /** The feed that an entry stands for, with the inline options that `own` has, and the names of those that it lacks. */

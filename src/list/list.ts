@@ -1,17 +1,19 @@
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
+import { exportedSchema } from '../config/exported-feed.js';
 import { configOf, type Feed, type FeedSettings, resolveFeed } from '../config/feed.js';
 import { overlayParams } from '../config/feed-key.js';
 import { isFeedOrigin } from '../config/http.js';
 import type { FeedConfig, FeedInput } from '../config/options.js';
 import { checkInline, credentialsOf } from '../config/origins.js';
-import { refuse } from '../config/problems.js';
+import { isRecord, problemsOf, refuse } from '../config/problems.js';
 import { confineFeed, duplicateProblem, type FeedRules, resolveAddedFeed, resolveFeeds } from '../config/resolve.js';
 import { withoutSecrets } from '../config/secrets.js';
 import type { ListLog } from '../kafka/types.js';
 import { DAY } from '../runtime/clock.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
+import type { ExportedFeed } from '../types/fleet.js';
 import { type Changed, ListEditor } from './editor.js';
 import {
   entryOf,
@@ -23,6 +25,7 @@ import {
   nextEntry,
   optionsOf,
   storedValue,
+  withInline,
 } from './entry.js';
 import { type Draft, FEED, PAUSE, REQUEST, type Request } from './records.js';
 import { maskEntry } from './unmasked-entries.js';
@@ -91,6 +94,11 @@ export class List {
     return isShown ? input : { ...input, url: withoutSecrets(input.url, this.#paramsOf(entry)) };
   }
 
+  exported(key: string): ExportedFeed | undefined {
+    const [feed, inline] = [this.stored(key), this.#entry(this.editor.view, key)?.inline];
+    return feed && { ...feed, ...(this.isPaused(key) && { paused: true }), ...(inline && { inline }) };
+  }
+
   /** The feed as this process has to poll it: `current`, if that is still right. */
   feed(key: string, current?: Feed): Feed | undefined {
     const entry = this.#entry(this.editor.view, key);
@@ -112,18 +120,20 @@ export class List {
   }
 
   /** Throws if the feed is wrong. */
-  add(input: FeedInput): Promise<void> {
+  add(given: FeedInput): Promise<void> {
+    const { input, paused, inline } = this.#imported(given, ['feed']);
     const feed = this.#storable(resolveAddedFeed(input, this.#rules));
     const { key } = feed;
     const isFirst = this.#config !== undefined && !this.#named.has(key);
     this.#named.add(key);
     return this.editor.apply((draft) => {
       const before = this.#entry(draft, key);
-      const entry = nextEntry(feed, before, this.#whole(false));
+      const entry = withInline(nextEntry(feed, before, this.#whole(false)), inline);
       // A program that adds its feeds at each start may have been given new options since the last.
       const isInherited = isFirst && (before?.at ?? 0) < this.#createdAt;
       const isSame = before && isSameFeed(before, entry) && (isFirst || this.#hasAlready(feed));
       if (before && !isInherited && !isSame) refuse([duplicateProblem('feed', feed)]);
+      if (paused) draft.set(PAUSE + key, { paused });
       this.#put(draft, feed, entry);
     });
   }
@@ -148,15 +158,20 @@ export class List {
     });
   }
 
-  set(inputs: readonly FeedInput[]): Promise<void> {
+  set(given: readonly FeedInput[]): Promise<void> {
+    const imported = Array.isArray(given) ? given.map((feed, at) => this.#imported(feed, ['feeds', at])) : undefined;
+    const inputs = imported?.map(({ input }) => input) ?? given;
     const feeds = new Map(resolveFeeds(inputs, this.#rules).map((feed) => [feed.key, this.#storable(feed)]));
     this.#named.clear();
     for (const key of feeds.keys()) this.#named.add(key);
     return this.editor.apply((draft) => {
       for (const key of draft.keys(FEED)) if (!feeds.has(key)) this.#maskEntry(draft, key);
       for (const key of this.keys(draft)) if (!feeds.has(key)) this.#delete(draft, key);
-      for (const [key, feed] of feeds)
-        this.#put(draft, feed, nextEntry(feed, this.#entry(draft, key), this.#whole(false)));
+      for (const [at, feed] of [...feeds.values()].entries()) {
+        const { paused, inline } = imported?.[at] ?? {};
+        if (paused) draft.set(PAUSE + feed.key, { paused });
+        this.#put(draft, feed, withInline(nextEntry(feed, this.#entry(draft, feed.key), this.#whole(false)), inline));
+      }
     });
   }
 
@@ -293,6 +308,14 @@ export class List {
       draft.set(PAUSE, value);
       for (const key of draft.keys(PAUSE)) if (key) draft.set(PAUSE + key, null);
     });
+  }
+
+  /** A program that polls nothing also takes the feeds of an export. */
+  #imported(given: FeedInput, path: (string | number)[]): { input: FeedInput; paused?: boolean; inline?: string[] } {
+    if (this.#config || !isRecord(given) || !('paused' in given || 'inline' in given)) return { input: given };
+    refuse(problemsOf(exportedSchema, given, path));
+    const { paused, inline, ...input } = given as ExportedFeed;
+    return { input, paused, inline };
   }
 
   /** Refuses a feed that no process could poll. Unless it `isWhole`, it lacks inline options that its owner may have. */

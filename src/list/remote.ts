@@ -46,6 +46,12 @@ export function createFeedList(config: FeedListConfig): FeedList {
     return explainWithoutOwner(subject, item, { settings, fetcher }, closing.signal).finally(() => fetcher.close());
   }
 
+  async function listed<T>(feedOf: (key: string) => T | undefined): Promise<T[]> {
+    await editor.catchUp();
+    const keys = list.keys().sort();
+    return keys.flatMap((key) => feedOf(key) ?? []);
+  }
+
   async function end(): Promise<void> {
     closing.abort(new RssSourceError('stopped', 'The feed list was closed'));
     await editor.close();
@@ -72,13 +78,8 @@ export function createFeedList(config: FeedListConfig): FeedList {
       const selection = selectionOf(options);
       return resendThroughOwner(list, log, await keyOf(list, feed), selection);
     },
-    async list() {
-      await editor.catchUp();
-      return list
-        .keys()
-        .sort()
-        .flatMap((key) => list.stored(key) ?? []);
-    },
+    list: () => listed((key) => list.stored(key)),
+    export: () => listed((key) => list.exported(key)),
     async status() {
       await editor.catchUp();
       return fleetStatus(name, list, log);

@@ -1,4 +1,13 @@
+import type { FeedConfig } from '../config/options.js';
 import type { FeedStatus, SourceStatus } from './status.js';
+
+/** A listed feed with all that another list needs to know of it. */
+export interface ExportedFeed extends FeedConfig {
+  /** Set if it is paused, by itself or with all others. */
+  paused?: boolean;
+  /** Its options that are not stored, such as a function. A process that was not given them does not poll the feed. */
+  inline?: string[];
+}
 
 /** One process of a name. */
 export interface TaskStatus extends Omit<SourceStatus, 'name' | 'feeds'> {

@@ -1,7 +1,7 @@
 import type { EventEmitter } from 'eventemitter3';
 import type { FeedConfig, FeedInput, ResetOptions } from '../config/options.js';
 import type { PollResult, RssSourceEvents } from './events.js';
-import type { FleetStatus } from './fleet.js';
+import type { ExportedFeed, FleetStatus } from './fleet.js';
 import type { SourceStatus } from './status.js';
 import type { ItemStory, ResendOptions, ResendResult } from './story.js';
 
@@ -64,6 +64,8 @@ export interface FeedList extends FeedListChanges, ItemCalls {
   pollOnce(feed?: string): Promise<PollResult[]>;
   /** Every feed with its stored options, so less its secrets and functions. */
   list(): Promise<FeedConfig[]>;
+  /** The same with `paused` and `inline`. Another list's `addFeed` and `setFeeds` take these feeds as they are. */
+  export(): Promise<ExportedFeed[]>;
   /** Asks every process about its feeds. It waits up to 5 s for one that does not answer. */
   status(): Promise<FleetStatus>;
   /** The `id` of a listed feed, else its URL less secrets. */

@@ -1,4 +1,5 @@
 import { expect, test, vi } from 'vitest';
+import { pollAndStop, sourceOf } from '../kafka/sources.js';
 import { freePort, readTopic, sharedBrokers, uniqueName } from '../support/broker.js';
 import { feedOf, serve } from '../support/feeds.js';
 import { CONTROLS, cli, folderWith, start } from './harness.js';
@@ -167,4 +168,35 @@ test('a cluster that cannot be reached exits with 3', async () => {
   const calls = [['status'], ['feeds', 'add', 'http://127.0.0.1:1/'], ['run', '--port', '0'], ['preflight']];
   const results = await Promise.all(calls.map((argv) => cli(argv, { cwd })));
   expect(results.map(({ code }) => code)).toEqual([3, 3, 3, 3]);
+});
+
+test('an export keeps pauses, and a feed that lacks its inline options is not polled', {
+  timeout: 180_000,
+}, async () => {
+  const { url } = await serve({ '*': ({ url }) => feedOf([url.split('?')[0]]) });
+  const config = { feeds: [], tasks: { index: 0, count: 1 }, kafka: { offsetsTopic: { partitions: 2 } } };
+  const old = fleet();
+  const source = sourceOf(old.name, config);
+  const filtered = { url: url('/filtered'), transform: () => null };
+  await source.setFeeds([url('/open'), url('/paused'), url(`/secret?token=${TOKEN}`), filtered]);
+  await source.pause(url('/paused'));
+  await source.stop();
+
+  for (const [format, flags] of [
+    [['--json'], []],
+    [[], ['--replace']],
+  ]) {
+    const { stdout } = await old.call(0, ['feeds', 'export', ...format]);
+    const { name, call } = fleet();
+    expect((await call(0, ['feeds', 'import', '-', ...flags], stdout)).stdout).toMatch(
+      /filtered: the file lacks its transform.*secret.*lacks its url.*Imported 4 feeds/s,
+    );
+    // Importing it again changes nothing.
+    await call(0, ['feeds', 'import', '-'], stdout);
+    expect((await call(0, ['feeds', 'export', ...format])).stdout.replace(name, old.name)).toBe(stdout);
+    const { results } = await pollAndStop(name, config);
+    const outcomes = results.map(({ url, status, error }) => `${new URL(url).pathname} ${error?.code ?? status}`);
+    expect(outcomes.sort()).toEqual(['/filtered config', '/open changed', '/paused deferred', '/secret config']);
+    expect((await readTopic(sharedBrokers(), name)).map(({ value }) => JSON.parse(value).id)).toEqual(['/open']);
+  }
 });
