@@ -39,7 +39,7 @@ const LAYERS = [
   ['kafka/ownership', ['runtime', 'types', ...KAFKA_TYPES, 'kafka/client', 'kafka/state'], PARSERS],
   ['kafka', [...BASE, 'deliver/link.js', 'kafka/client', 'kafka/state', 'kafka/ownership'], PARSERS],
   ['poll', DELIVERY, KAFKA],
-  ['list', [...BASE, 'kafka', 'poll'], KAFKA],
+  ['list', [...BASE, 'kafka', 'poll', 'fetch/index.js', 'transform/builtin/from-spec.js'], KAFKA],
   ['source', [...DELIVERY, 'poll', 'list', 'transform/builtin/from-spec.js'], KAFKA],
   // The entry points.
   ['stores', [...ADD_ON, 'kafka/offset-store.js', 'list/copy.js']],
