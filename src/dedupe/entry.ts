@@ -153,6 +153,7 @@ export const sizeAt = (view: DataView, at: number): number =>
 export const isForeignAt = (view: DataView, at: number): boolean => hasFlag(view, at, FOREIGN);
 export const isHeldAt = (view: DataView, at: number): boolean => (view.getUint8(at + 12) & 0x1c) !== 0;
 export const linkAt = (view: DataView, at: number): number => view.getUint32(at + 14) >>> 2;
+export const publishedAt = (view: DataView, at: number): number => view.getUint32(at + 20);
 export const leftAtOf = (view: DataView, at: number): number => get48(view, at + 30) % LEFT_AT_RANGE;
 
 /** Numbers to look for among stored entries without decoding them, by their low 30 bits. */

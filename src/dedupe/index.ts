@@ -13,7 +13,7 @@
 export { withTurnover } from './batches.js';
 export { type Change, lostItemReport } from './change.js';
 export { SKIP_REASONS } from './entry.js';
-export { presentItems, presentTimes } from './memory.js';
+export { presentItems, publishedTimes } from './memory.js';
 export { mergeChanges } from './merge.js';
 export { differsBeyondHashes } from './readings.js';
 export { nextAfter, type Outcome, settle } from './settle.js';

@@ -9,6 +9,7 @@ import {
   leftAtOf,
   linkAt,
   PRESENT_EXTRA_BYTES,
+  publishedAt,
   readEntry,
   SearchKeys,
   SHORT_ENTRY_BYTES,
@@ -152,9 +153,14 @@ export function presentItems(state: FeedState): Set<number> {
   return new Set(runAtOnce(Memory.open(state)).present.map(({ item }) => item));
 }
 
-/** The dates of those items, or nothing for one that has none. */
-export function presentTimes(state: FeedState): (number | undefined)[] {
-  return runAtOnce(Memory.open(state)).present.map(({ updated }) => updated * 1000 || undefined);
+/** The dates of those entries that have one. */
+export function publishedTimes(state: FeedState, parts: readonly ('left' | 'present')[]): number[] {
+  const times: number[] = [];
+  for (const part of parts) {
+    const view = viewOfBase64(state[part]);
+    runAtOnce(eachEntry(view, part, (at) => publishedAt(view, at) > 0 && times.push(publishedAt(view, at) * 1000)));
+  }
+  return times;
 }
 
 /** The numbers of the remembered items that have each of these links. */

@@ -2,6 +2,8 @@ import { crc32 } from 'node:zlib';
 import type { FeedSettings } from '../config/feed.js';
 import { type ErrorCode, RssSourceError } from '../runtime/errors.js';
 import { unicodeEscape } from '../runtime/text.js';
+import type { Rhythm } from '../schedule/rhythm.js';
+import type { SkipTimes } from '../schedule/skip-times.js';
 import type { Habit } from '../types/habit.js';
 
 /** Older pages that are still to be fetched. */
@@ -94,6 +96,10 @@ export interface FeedState {
   readonly stillAt?: number;
   readonly habits?: readonly Habit[];
   readonly backlog?: Backlog;
+  /** With `adaptive`: when the feed publishes, if its items' dates do not tell, and what its last document asked for. */
+  readonly rhythm?: Rhythm;
+  readonly ttlMs?: number;
+  readonly skip?: SkipTimes;
   readonly lastItemAt?: number;
   /** Records written. */
   readonly sent?: number;

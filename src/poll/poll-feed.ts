@@ -13,6 +13,7 @@ import type { Slot } from '../schedule/slot.js';
 import type { PollStats } from '../types/events.js';
 import { dedupeDocument } from './dedupe-document.js';
 import { FeedDocument } from './feed-document.js';
+import { withPace } from './pace.js';
 import type { Findings } from './push-hooks.js';
 import type { Stages } from './stages.js';
 
@@ -26,6 +27,8 @@ export interface PollInput {
   slot: Slot;
   /** Once it is aborted, the poll adds nothing to the outbox. */
   signal: AbortSignal;
+  /** When the feed's last good poll ended. */
+  seenAt: number | undefined;
   /** The poll adds its bytes and its time. */
   stats: PollStats;
   previous: KeptHead | undefined;
@@ -144,15 +147,16 @@ async function appendChanges(
 
   const { changes, pageFailure } = result;
   const retryAt = pauseHost(input, pageFailure);
+  const next = withPace(state, result, feed.settings, input.seenAt);
   const appended = result.mustSave || retryAt !== undefined;
   if (appended) {
     const { servedUrl, viaPublicAddress } = requests.last as FetchReply;
     const hasTransforms = feed.settings.transforms.length > 0;
     const served = hasTransforms ? { servedUrl: new URL(servedUrl).origin, viaPublicAddress } : undefined;
     const found = { changes, promoted: document.reply.promoted, served };
-    outbox.append(withFields(result.state, { retryAt }), found, result.at, requests.reservation);
+    outbox.append(withFields(next, { retryAt }), found, result.at, requests.reservation);
     requests.reservation = undefined;
-  } else outbox.refresh(result.state);
+  } else outbox.refresh(next);
   if (result.waiting) return { error: pageFailure, appended };
 
   for (const warning of result.warnings) reporter.warning(warning);

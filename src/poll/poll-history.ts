@@ -1,5 +1,5 @@
 import type { Feed, Timing } from '../config/feed.js';
-import { type FeedState, NO_STATE, presentTimes, summaryOf, withFields } from '../dedupe/index.js';
+import { type FeedState, NO_STATE, summaryOf, withFields } from '../dedupe/index.js';
 import type { Outbox } from '../deliver/outbox.js';
 import type { Delivery } from '../deliver/waiting-polls.js';
 import type { KeptHead } from '../read/types.js';
@@ -8,6 +8,7 @@ import { errorStatus, RssSourceError } from '../runtime/errors.js';
 import { deadPollAt, firstPollAt, nextPollAt, type Pace, refusedPollAt, retryPollAt } from '../schedule/next-poll.js';
 import type { PollResult, PollStats } from '../types/events.js';
 import type { ErrorStatus, FeedStatus } from '../types/status.js';
+import { paceOf } from './pace.js';
 import { goneError, type Polled } from './poll-feed.js';
 
 /** A failure is worth a write once it has lasted so long, so that a blip of the network does not write every state. */
@@ -36,6 +37,7 @@ export class PollHistory {
   /** Polls in a row on which the feed itself has failed. */
   failures = 0;
   lastFetchAt = 0;
+  lastSuccessAt: number | undefined;
   lastHead: KeptHead | undefined;
   /** The last address that a warning has named. */
   movedTo: string | undefined;
@@ -47,9 +49,10 @@ export class PollHistory {
     delivery: null,
     transform: null,
   };
-  #lastSuccessAt: number | undefined;
   #lastHttpStatus: number | undefined;
   #maxAgeMs = 0;
+  /** Kept until the feed's items change, so that a 304 does not pay for it. */
+  #learnt: ReturnType<typeof paceOf> | undefined;
   /** When this process first saw the present failures. The state's time, if it has one, is earlier or the same. */
   #failingSince: number | undefined;
   /** Polls in a row that wrote nothing because a transform failed. They call for no back-off. */
@@ -61,7 +64,7 @@ export class PollHistory {
 
   /** Goes on where the process that stored this state left off. */
   loaded(feed: Feed, { goneAt, failingSince, failingCode = 'network' }: FeedState, now: number): void {
-    this.lastHead = undefined;
+    this.lastHead = this.#learnt = undefined;
     if (goneAt !== undefined) this.errors.feed ??= errorStatus(goneError(feed), goneAt);
     else this.notBefore = deadPollAt(failingSince, now, now);
     if (this.notBefore === 0) return;
@@ -74,6 +77,7 @@ export class PollHistory {
     if (status !== undefined || error) this.#lastHttpStatus = status ?? error?.status;
     if (status !== undefined && !error) this.#maxAgeMs = maxAgeMs ?? 0;
     this.lastHead = head ?? this.lastHead;
+    if (appended) this.#learnt = undefined;
     if (outbox.isClosed) return false;
     const { state } = outbox;
     const since = this.#failingSince ?? now;
@@ -101,7 +105,7 @@ export class PollHistory {
     this.errors.feed = error ? errorStatus(error, now) : null;
     this.#failingSince = error && (this.#failingSince ?? now);
     this.notBefore = 0;
-    if (!error) this.#lastSuccessAt = now;
+    if (!error) this.lastSuccessAt = now;
   }
 
   committed({ error }: PollResult): void {
@@ -110,7 +114,7 @@ export class PollHistory {
 
   /** The feed has other options, under which it may work. */
   startOver(): void {
-    this.movedTo = this.lastHead = this.#failingSince = undefined;
+    this.movedTo = this.lastHead = this.#learnt = this.#failingSince = undefined;
     this.failures = this.notBefore = 0;
   }
 
@@ -129,7 +133,7 @@ export class PollHistory {
     stretch: number,
   ): number {
     if (delivery?.error) return now + 1000 + 4000 * Math.random();
-    const pace = () => this.#pace(outbox, now);
+    const pace = () => this.#pace(outbox?.state ?? NO_STATE, now);
     if (!error) return nextPollAt(timing, now, stretch, pace);
     const retryAt = retryPollAt(timing, now, this.failures, Math.random());
     const earliest = deadPollAt(outbox?.state.failingSince, now, Math.max(retryAt, now + HOUR)) || retryAt;
@@ -140,14 +144,10 @@ export class PollHistory {
     return firstPollAt(timing, Math.max(now, this.notBefore));
   }
 
-  #pace(outbox: Outbox | undefined, now: number): Pace {
-    const head = this.lastHead?.value;
-    return {
-      times: outbox ? presentTimes(outbox.state) : [],
-      lastItemAt: outbox?.length ? now : outbox?.counts.lastItemAt,
-      ttlMs: Math.max(this.#maxAgeMs, head?.ttlMs ?? 0),
-      skip: head?.skip,
-    };
+  #pace(state: FeedState, now: number): Pace {
+    this.#learnt ??= paceOf(state, now);
+    const { rhythm, window, halfAt } = this.#learnt;
+    return { rhythm, window, halfAt, ttlMs: Math.max(this.#maxAgeMs, state.ttlMs ?? 0), skip: state.skip };
   }
 
   newStats({ key }: Feed): PollStats {
@@ -160,7 +160,7 @@ export class PollHistory {
     const { items, ...summary } = summaryOf(state);
     const error = this.errors.delivery ?? this.errors.feed ?? this.errors.transform;
     return {
-      lastSuccessAt: isoTime(this.#lastSuccessAt),
+      lastSuccessAt: isoTime(this.lastSuccessAt),
       consecutiveFailures: this.consecutiveFailures,
       failingSince: isoTime(failingSince ?? this.#failingSince ?? goneAt),
       movedTo: movedTo ?? null,

@@ -347,7 +347,8 @@ export class PolledFeed implements Scheduled, OutboxOwner {
       slot.release();
     } else {
       stats.lagMs = Math.max(0, now - this.dueAt);
-      polled = await pollFeed({ stages, feed, outbox, slot, signal, stats, previous: this.#history.lastHead, ...push });
+      const { lastHead: previous, lastSuccessAt: seenAt } = this.#history;
+      polled = await pollFeed({ stages, feed, outbox, slot, signal, stats, previous, seenAt, ...push });
     }
     if (signal.aborted) {
       if (polled.appended) this.flush();

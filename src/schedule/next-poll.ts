@@ -2,6 +2,7 @@ import { Cron } from 'croner';
 import type { Timing } from '../config/feed.js';
 import { backOffMs } from '../runtime/back-off.js';
 import { DAY, HOUR, MINUTE } from '../runtime/clock.js';
+import { intervalMs, msUntilItems, type Rhythm } from './rhythm.js';
 import type { SkipTimes } from './skip-times.js';
 
 const BACK_OFF_CAP_MS = 15 * MINUTE;
@@ -9,14 +10,15 @@ const BACK_OFF_CAP_MS = 15 * MINUTE;
 const DEAD_MS = 7 * DAY;
 /** A dead feed's polls are this far apart, so an hour lies between them even if each takes a few minutes. */
 const DEAD_INTERVAL_MS = 65 * MINUTE;
-/** How many of a feed's newest items show its pace. */
-const PACE_ITEMS = 10;
+/** Items come in bursts, so a poll is due once this share of the feed's document is expected to be new. */
+const WINDOW_SHARE = 1 / 3;
 
 /** What an adaptive interval follows. */
 export interface Pace {
-  /** The dates of the feed's items, in any order. */
-  times: readonly (number | undefined)[];
-  lastItemAt: number | undefined;
+  rhythm: Rhythm;
+  /** How many items the feed's document holds, and the date since which half of them have come. */
+  window?: number;
+  halfAt?: number;
   /** The longer of the feed's `ttl` and the time that its reply stays fresh. */
   ttlMs: number;
   skip?: SkipTimes;
@@ -38,12 +40,9 @@ function nextRun(timing: CronTiming, after: number): number {
   return next;
 }
 
-/** Half the mean gap between recent items. The gap since the newest counts too, so a feed that falls silent slows. */
-function pacedMs({ times, lastItemAt }: Pace, now: number): number {
-  const past = times.filter((time): time is number => time !== undefined && time <= now);
-  const recent = past.sort((a, b) => b - a).slice(0, PACE_ITEMS);
-  const gap = (now - (recent.at(-1) ?? lastItemAt ?? now)) / Math.max(1, recent.length);
-  return gap / 2;
+/** The wait, cut short if the feed's window might roll over in it, by the usual rate or by that of the last document. */
+function beforeRollOver(ms: number, { rhythm, window = Infinity, halfAt = -Infinity }: Pace, now: number): number {
+  return msUntilItems(rhythm, now, window * WINDOW_SHARE, Math.min(ms, (now - halfAt) * 2 * WINDOW_SHARE));
 }
 
 /** The first moment from `time` on that is not skipped. A feed that skips the whole week cannot mean it. */
@@ -66,8 +65,10 @@ export function nextPollAt(timing: Timing, now: number, stretch: number, pace: (
   if (timing.kind === 'cron') return nextRun(timing, now);
   if (timing.kind === 'interval') return now + timing.ms * stretch;
   const feed = pace();
-  const ms = Math.max(timing.minMs, pacedMs(feed, now) * stretch, feed.ttlMs * Math.max(1, stretch));
-  return Math.min(now + timing.maxMs, unskipped(now + Math.min(ms, timing.maxMs), feed.skip));
+  const { minMs, maxMs } = timing;
+  const ms = Math.max(minMs, intervalMs(feed.rhythm, now, stretch, maxMs), feed.ttlMs * Math.max(1, stretch));
+  const wanted = Math.min(maxMs, unskipped(now + Math.min(ms, maxMs), feed.skip) - now);
+  return now + Math.max(minMs, beforeRollOver(wanted, feed, now));
 }
 
 /**

@@ -2,7 +2,15 @@ import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { DueQueue } from '../../src/schedule/due-queue.js';
 import { Hosts } from '../../src/schedule/hosts.js';
-import { firstPollAt, graceMs, nextPollAt, refusedPollAt, retryPollAt } from '../../src/schedule/next-poll.js';
+import {
+  deadPollAt,
+  firstPollAt,
+  graceMs,
+  nextPollAt,
+  refusedPollAt,
+  retryPollAt,
+} from '../../src/schedule/next-poll.js';
+import { emptyRhythm } from '../../src/schedule/rhythm.js';
 
 const MINUTE = 60_000;
 const HOUR = 60 * MINUTE;
@@ -48,17 +56,6 @@ test('a failed cron poll is tried again soon, and never misses a later turn', ()
 });
 
 test.each([
-  ['an item an hour', [1, 2, 3, 4].map((hours) => -hours * HOUR), undefined, 30],
-  ['a flood', [-1000, -2000], undefined, 5],
-  ['long silence', [-900 * HOUR], undefined, 360],
-  ['future dates', [HOUR, -2 * HOUR], undefined, 60],
-  ['no dates', [undefined], -4 * HOUR, 120],
-])('an adaptive interval for %s', (_, times, lastItemAt, minutes) => {
-  const timing = { kind: 'adaptive', minMs: 5 * MINUTE, maxMs: 6 * HOUR };
-  expect(nextPollAt(timing, 0, 1, () => ({ times, lastItemAt, ttlMs: 0 }))).toBe(minutes * MINUTE);
-});
-
-test.each([
   ['a ttl, even when feeds are spread out', { ttlMs: 2 * HOUR }, 'Fri 14:00'],
   ['skipHours', { skip: { hours: [12, 13], days: [] } }, 'Fri 14:01'],
   ['skipHours that are not now', { skip: { hours: [11, 13], days: [] } }, 'Fri 12:06'],
@@ -67,7 +64,8 @@ test.each([
   ['no week that is skipped whole', { skip: { hours: [], days: [0, 1, 2, 3, 4, 5, 6] } }, 'Fri 12:06'],
 ])('an adaptive interval honours %s', (_, hints, expected) => {
   const timing = { kind: 'adaptive', minMs: 6 * MINUTE, maxMs: 24 * HOUR };
-  const next = nextPollAt(timing, Date.UTC(2019, 2, 8, 12), 0.5, () => ({ times: [], ttlMs: 0, ...hints }));
+  const now = Date.UTC(2019, 2, 8, 12);
+  const next = nextPollAt(timing, now, 0.5, () => ({ rhythm: emptyRhythm(now), ttlMs: 0, ...hints }));
   expect(new Date(next).toUTCString().replace(/,.* (\d\d:\d\d):.*/, ' $1')).toBe(expected);
 });
 
@@ -77,13 +75,27 @@ test('a refusal never brings a poll forward, nor ends the back-off', () => {
     fc.record({ kind: fc.constant('adaptive'), minMs: fc.nat(HOUR), maxMs: fc.constant(24 * HOUR) }),
     fc.constantFrom('* * * * *', '0 9 * * *').map((cron) => ({ kind: 'cron', cron, timezone: 'UTC' })),
   );
-  const pace = () => ({ times: [-10 * HOUR], ttlMs: 0 });
+  const pace = () => ({ rhythm: emptyRhythm(-10 * HOUR), ttlMs: 0 });
   fc.assert(
     fc.property(timings, fc.nat(48 * HOUR), fc.integer({ min: 1, max: 30 }), (timing, now, failures) => {
       const retryAt = retryPollAt(timing, now, failures, 1);
       const at = refusedPollAt(timing, now, retryAt, pace);
       expect(at).toBeGreaterThanOrEqual(Math.max(retryAt, nextPollAt(timing, now, 1, pace)));
       if (failures === 1 && timing.cron === '0 9 * * *') expect(at).toBe(nextPollAt(timing, now, 1, pace));
+    }),
+    { seed: 1 },
+  );
+});
+
+test('a restart within the hour after a poll of a dead feed does not bring the next one forward', () => {
+  const WEEK = 7 * 24 * HOUR;
+  fc.assert(
+    fc.property(fc.nat(), fc.nat(), fc.nat(5 * MINUTE), fc.integer({ min: 1, max: HOUR }), (since, age, lag, later) => {
+      const polledAt = deadPollAt(since, since + WEEK + age, since + WEEK + age) + lag;
+      const next = deadPollAt(since, polledAt, polledAt + HOUR);
+      expect(next - polledAt).toBe(65 * MINUTE - lag);
+      expect(deadPollAt(since, polledAt + later, polledAt + later)).toBe(next);
+      expect(deadPollAt(since, since + WEEK - later, since + WEEK)).toBe(0);
     }),
     { seed: 1 },
   );
