@@ -113,6 +113,7 @@ export const DEFAULT_SETTINGS: FeedSettings = {
 function timingOf({ schedule, adaptive, pollIntervalMs }: FeedOptions): Timing | undefined {
   if (typeof schedule === 'string') return { kind: 'cron', cron: schedule, timezone: 'UTC' };
   if (schedule) return { kind: 'cron', cron: schedule.cron, timezone: schedule.timezone ?? 'UTC' };
+  if (adaptive === true) return { kind: 'adaptive', minMs: 60_000, maxMs: 3_600_000 };
   if (adaptive) return { kind: 'adaptive', ...adaptive };
   return pollIntervalMs === undefined ? undefined : { kind: 'interval', ms: pollIntervalMs };
 }

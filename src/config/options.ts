@@ -21,11 +21,10 @@ export interface FeedOptions<Extra = unknown> {
    */
   schedule?: string | { cron: string; timezone?: string };
   /**
-   * An interval that follows the feed's own pace, `ttl` and `Cache-Control`, in place of the fixed one. It is half the
-   * mean gap between the ten newest dated items and now, so a feed that falls silent is polled ever less. Without dates
-   * the gap is the time since its last record. What the document says is known once this process has read it.
+   * In place of the fixed interval, one that learns when the feed publishes: short in its busy hours, long in its quiet
+   * ones. It honours `ttl`, `Cache-Control` and `skipHours` unless items might be missed. `true` is a minute to an hour.
    */
-  adaptive?: { minMs: number; maxMs: number };
+  adaptive?: true | { minMs: number; maxMs: number };
   /**
    * For a feed with no state: `'current'` its present items, `'new'` none of them, `'archive'` all its pages, a `Date`
    * those not dated earlier.

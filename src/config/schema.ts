@@ -73,8 +73,10 @@ const feedOptions = z
     pollIntervalMs: z.number().min(0),
     schedule,
     adaptive: z
-      .strictObject({ minMs: z.number().min(0), maxMs: z.number().positive() })
-      .refine(({ minMs, maxMs }) => minMs <= maxMs, 'minMs must not exceed maxMs'),
+      .union([z.literal(true), z.strictObject({ minMs: z.number().min(0), maxMs: z.number().positive() })], {
+        error: 'must be true or { minMs, maxMs }',
+      })
+      .refine((bounds) => bounds === true || bounds.minMs <= bounds.maxMs, 'minMs must not exceed maxMs'),
     startFrom,
     dedupe: oneOf(['content', 'id'], isFunction, 'a function'),
     retentionMs: unbounded,

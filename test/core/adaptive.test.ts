@@ -161,6 +161,14 @@ describe('an adaptive source', () => {
     expect(saves).not.toHaveBeenCalled();
   });
 
+  test.each([
+    [1000, MINUTE],
+    [30 * DAY, HOUR],
+  ])('with `true` polls a feed that has an item every %i ms after %i ms', async (gap, expected) => {
+    const { startAt } = await publishing(every(gap, 30, TODAY + HOUR));
+    expect(waitOf(await startAt(TODAY + HOUR, { adaptive: true }))).toBe(expected);
+  });
+
   test('honours ttl and skipHours after a restart that gets only a 304', async () => {
     const head = '<ttl>600</ttl><skipHours><hour>19</hour></skipHours>';
     const { startAt } = await publishing(mornings(5), { head });

@@ -33,6 +33,7 @@ test.each([
   [{ ...own, schedule: '0 0 30 2 *' }, 'schedule: never'],
   [{ ...own, schedule: { cron: '0 * * * *', timezone: 'Mars/Olympus' } }, 'schedule:'],
   [{ ...own, schedule: '0 * * * *', adaptive: { minMs: 1, maxMs: 2 } }, 'adaptive: cannot be combined'],
+  [{ ...own, adaptive: 'yes' }, 'adaptive: must be true or { minMs, maxMs }'],
   [{ ...own, adaptive: { minMs: 3, maxMs: 2 } }, 'adaptive: minMs'],
   [{ ...own, startFrom: new Date('never') }, 'startFrom:'],
   [{ ...own, labels: { desk: 1 } }, 'labels.desk:'],
