@@ -31,11 +31,12 @@ function rhythmIn(state: FeedState, now: number): Rhythm {
 export function paceOf(state: FeedState, now: number): Pick<Pace, 'rhythm' | 'window' | 'halfAt'> {
   const times = pastTimes(state, ['present'], now);
   const middle = times[(times.length - 1) >> 1];
+  const rhythm = rhythmIn(state, now);
   return {
-    rhythm: rhythmIn(state, now),
+    rhythm,
     window: state.items || state.longest,
     // Items that share one date came as a batch, or are dated by the request.
-    halfAt: middle === times.at(-1) ? undefined : middle,
+    halfAt: middle === times.at(-1) ? rhythm.halfAt : Math.max(middle ?? 0, rhythm.halfAt ?? 0),
   };
 }
 
@@ -53,7 +54,11 @@ function rhythmAfter(before: FeedState, found: Deduped, settings: FeedSettings, 
     (time) => !isOnlyDay(time) && time >= from - SLACK_MS.before && time <= now + SLACK_MS.after,
   );
   if (dated.length === times.length && !before.rhythm && !forgetsEarly) return undefined;
-  return withItemsSince(withItems(rhythmIn(before, now), dated, now), from, now, times.length - dated.length);
+  const undated = times.length - dated.length;
+  const rhythm = withItemsSince(withItems(rhythmIn(before, now), dated, now), from, now, undated);
+  // The count is too low if items have rolled off unseen, so the rate alone would take many polls to catch up.
+  const halves = (2 * undated) / Math.max(3, state.items ?? 0);
+  return halves < 1 ? rhythm : { ...rhythm, halfAt: Math.round(now - (now - from) / halves) };
 }
 
 /**

@@ -24,6 +24,8 @@ export interface Rhythm {
   readonly slots: readonly number[];
   readonly weekend: number;
   readonly recent: number;
+  /** Since when half of the feed's document had come, by the last poll that found that much of it new. */
+  readonly halfAt?: number;
 }
 
 export const emptyRhythm = (since: number): Rhythm => ({ since, at: 0, slots: [], weekend: 0, recent: 0 });
@@ -45,7 +47,7 @@ export function withItems(rhythm: Rhythm, times: Iterable<number>, now: number, 
     recent += count * ITEM * Math.exp((time - at) / DAY);
   }
   return {
-    since: rhythm.since,
+    ...rhythm,
     at,
     slots: slots.map(Math.round),
     weekend: Math.round(weekend),

@@ -165,8 +165,8 @@ describe('an adaptive source', () => {
     [1000, MINUTE],
     [30 * DAY, HOUR],
   ])('with `true` polls a feed that has an item every %i ms after %i ms', async (gap, expected) => {
-    const { startAt } = await publishing(every(gap, 30, TODAY + HOUR));
-    expect(waitOf(await startAt(TODAY + HOUR, { adaptive: true }))).toBe(expected);
+    const { startAt } = await publishing(every(gap, 30, TODAY + 6 * HOUR - gap));
+    expect(waitOf(await startAt(TODAY + 6 * HOUR, { adaptive: true }))).toBe(expected);
   });
 
   test('honours ttl and skipHours after a restart that gets only a 304', async () => {
@@ -179,7 +179,7 @@ describe('an adaptive source', () => {
 
   test.each([
     ['dated', dated, 0],
-    ['undated', undated, 1],
+    ['undated', undated, 2],
   ])('does not let a ttl of a day roll the window of %s items over again and again', async (_, write, gaps) => {
     const times = every(20 * MINUTE, 250, TODAY + MINUTE);
     const { startAt, follow, events } = await publishing(times, { write, window: 10, head: '<ttl>1440</ttl>' });
