@@ -1,10 +1,10 @@
 import { crc32 } from 'node:zlib';
 import type { FeedSettings } from '../config/feed.js';
+import type { Head } from '../read/types.js';
 import { type ErrorCode, RssSourceError } from '../runtime/errors.js';
 import { unicodeEscape } from '../runtime/text.js';
-import type { Rhythm } from '../schedule/rhythm.js';
-import type { SkipTimes } from '../schedule/skip-times.js';
 import type { Habit } from '../types/habit.js';
+import type { Rhythm } from '../types/rhythm.js';
 
 /** Older pages that are still to be fetched. */
 export interface Backlog {
@@ -99,7 +99,7 @@ export interface FeedState {
   /** With `adaptive`: when the feed publishes, if its items' dates do not tell, and what its last document asked for. */
   readonly rhythm?: Rhythm;
   readonly ttlMs?: number;
-  readonly skip?: SkipTimes;
+  readonly skip?: Head['skip'];
   readonly lastItemAt?: number;
   /** Records written. */
   readonly sent?: number;

@@ -4,7 +4,8 @@ import type { FeedSettings } from '../config/feed.js';
 import { type FeedState, publishedTimes, withFields } from '../dedupe/index.js';
 import { DAY, HOUR, MINUTE } from '../runtime/clock.js';
 import type { Pace } from '../schedule/next-poll.js';
-import { MEMORY_MS, type Rhythm, rhythmOf, withItems, withItemsSince } from '../schedule/rhythm.js';
+import { MEMORY_MS, rhythmOf, withItems, withItemsSince } from '../schedule/rhythm.js';
+import type { Rhythm } from '../types/rhythm.js';
 import type { Deduped } from './dedupe-document.js';
 
 /** A date tells when an item appeared if it lies between two polls, give or take a cache and a wrong clock. */
@@ -47,7 +48,10 @@ function rhythmAfter(before: FeedState, found: Deduped, settings: FeedSettings, 
   if (before.dedupe === undefined && state.dedupe !== undefined) {
     return forgetsEarly || pastTimes(state, ['present'], now).length === 0 ? rhythmIn(state, now) : undefined;
   }
-  const times = changes.flatMap(({ kind, origin }) => (kind === 'new' ? origin.digests.published * 1000 : []));
+  // An item that is offered again may be `new` too, but has an entry already.
+  const times = changes.flatMap(({ kind, origin }) =>
+    kind === 'new' && !origin.before ? origin.digests.published * 1000 : [],
+  );
   if (times.length === 0) return before.rhythm;
   const from = seenAt ?? before.lastItemAt ?? before.rhythm?.since ?? now - DAY;
   const dated = times.filter(

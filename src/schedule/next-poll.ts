@@ -2,7 +2,8 @@ import { Cron } from 'croner';
 import type { Timing } from '../config/feed.js';
 import { backOffMs } from '../runtime/back-off.js';
 import { DAY, HOUR, MINUTE } from '../runtime/clock.js';
-import { intervalMs, msUntilItems, type Rhythm } from './rhythm.js';
+import type { Rhythm } from '../types/rhythm.js';
+import { intervalMs, msUntilItems } from './rhythm.js';
 import type { SkipTimes } from './skip-times.js';
 
 const BACK_OFF_CAP_MS = 15 * MINUTE;

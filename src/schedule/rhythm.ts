@@ -1,6 +1,7 @@
 // When a feed publishes, and the polls that this calls for. For a given number of requests, items wait least if the
 // rate of polls follows the square root of the rate of items (Sia and Cho).
 import { DAY, HOUR, MINUTE } from '../runtime/clock.js';
+import type { Rhythm } from '../types/rhythm.js';
 
 /** The interval is the geometric mean of this and the expected gap between items. */
 const BALANCE_MS = 5 * MINUTE;
@@ -13,20 +14,6 @@ const RECENT_SHARE = 0.15;
 const ITEM = 100;
 /** Items that are imagined beside the real ones, so that no feed, hour or weekday is taken to be silent for sure. */
 const PRIOR = { ofFeed: 1.5 * ITEM, ofHours: 1.5 * ITEM, ofWeek: 10 * ITEM };
-
-/** A feed's items as weights that fade with age. Plain data, which may be stored. */
-export interface Rhythm {
-  /** From when on items were counted. */
-  readonly since: number;
-  /** The midnight at which the weights hold. They fade only by whole days, so that rounding does not add up. */
-  readonly at: number;
-  /** By the half hour of the day, in UTC. */
-  readonly slots: readonly number[];
-  readonly weekend: number;
-  readonly recent: number;
-  /** Since when half of the feed's document had come, by the last poll that found that much of it new. */
-  readonly halfAt?: number;
-}
 
 export const emptyRhythm = (since: number): Rhythm => ({ since, at: 0, slots: [], weekend: 0, recent: 0 });
 
