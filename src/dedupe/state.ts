@@ -86,6 +86,8 @@ export interface FeedState {
   readonly hasUnsent?: boolean;
   /** See `encodeFailed`. */
   readonly failing?: string;
+  /** The last resends, so that none is carried out twice. */
+  readonly resends?: readonly { id: string; found: number; missing: number }[];
   /** With `key: 'link'`: links that the entries cannot tell the holder of, and that item's number, or 0 for none. */
   readonly sharedLinks?: readonly (readonly [link: number, item: number])[];
   /** Documents in a row that had rewritten ids. */

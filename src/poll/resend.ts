@@ -1,4 +1,3 @@
-import type { FeedState } from '../dedupe/index.js';
 import { markSelected, Search, type Selection } from '../dedupe/resend.js';
 import type { Outbox } from '../deliver/outbox.js';
 import { schemeOf } from '../legacy/index.js';
@@ -14,10 +13,7 @@ export type { Selection };
 /** A feed's resends are done one at a time, so only the last can come twice. More are kept in case they change order. */
 const RESENDS_KEPT = 4;
 
-/** A state also has the last resends, so that none is carried out twice. */
-type WithResends = FeedState & { resends?: readonly (ResendResult & { id: string })[] };
-
-function resultIn({ state }: { state: WithResends }, id: string): ResendResult | undefined {
+function resultIn({ state }: Outbox, id: string): ResendResult | undefined {
   const resend = state.resends?.find((each) => each.id === id);
   return resend && { found: resend.found, missing: resend.missing };
 }
@@ -73,8 +69,7 @@ export async function resendOwn(
     const options = { settings, now: Date.now(), isWaiting: (item: number) => outbox.waitOf(item) !== undefined };
     const { state, changes, ...result } = runAtOnce(markSelected(outbox.state, looked.found, looked.pages, options));
     const { promoted, servedUrl, viaPublicAddress } = looked.reply;
-    const resends = [...((state as WithResends).resends ?? []), { id, ...result }].slice(-RESENDS_KEPT);
-    outbox.append({ ...state, resends } as WithResends);
+    outbox.append({ ...state, resends: [...(state.resends ?? []), { id, ...result }].slice(-RESENDS_KEPT) });
     outbox.merge([{ changes, promoted, served: { servedUrl: new URL(servedUrl).origin, viaPublicAddress } }]);
   } else outbox.append(outbox.state);
 
