@@ -24,7 +24,7 @@ export default defineConfig({
           include: [
             'examples/unit-test.ts',
             'test/{core,dedupe,deliver,read}/*.test.ts',
-            'test/cli/{check,config}.test.ts',
+            'test/cli/{check,config,terminal}.test.ts',
             'test/feeds/*.test.ts',
             'test/transform/stage.test.ts',
             'test/transforms/rules.test.ts',

@@ -20,7 +20,7 @@ export interface FeedFlags {
 const UNITS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 
 /** A bare number is refused: it could be seconds or milliseconds. */
-function parseDuration(text: string): number {
+export function parseDuration(text: string): number {
   const [, amount, unit] = /^(\d+(?:\.\d+)?)(ms|s|m|h|d)$/.exec(text) ?? [];
   if (!unit) throw new InvalidArgumentError('Give a number and a unit, such as 500ms, 30s, 5m, 2h or 1d.');
   return Math.round(Number(amount) * UNITS[unit as keyof typeof UNITS]);
@@ -32,11 +32,13 @@ export function duration(ms: number): string {
   return `${Math.round(ms / size)}${unit}`;
 }
 
-function addLabel(pair: string, labels: Record<string, string> = {}): Record<string, string> {
+export function parseLabel(pair: string): [string, string] {
   const at = pair.indexOf('=');
   if (at < 1) throw new InvalidArgumentError('Write it as name=value.');
-  return { ...labels, [pair.slice(0, at)]: pair.slice(at + 1) };
+  return [pair.slice(0, at), pair.slice(at + 1)];
 }
+
+const addLabel = (pair: string, labels = {}) => Object.fromEntries([...Object.entries(labels), parseLabel(pair)]);
 
 export const START_FROM = ['--start-from <when>', 'current, new, archive or a date such as 2026-01-31'] as const;
 export const PROFILE = ['--profile <name>', "one of the config's profiles"] as const;
@@ -45,7 +47,7 @@ export const OPTIONS = ['--options <json>', 'any feed options, such as \'{"dedup
 export function withFeedFlags(command: Command): Command {
   return command
     .option('--topic <topic>', 'where its records go')
-    .option('--label <name=value>', 'a label; may be repeated', addLabel)
+    .option('--label <name=value>', 'a label to set; may be repeated', addLabel)
     .option(...PROFILE)
     .option('--interval <time>', 'between polls, such as 30s or 5m', parseDuration)
     .option(...START_FROM)

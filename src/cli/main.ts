@@ -8,6 +8,7 @@ import * as feeds from './feeds.js';
 import { importList } from './import.js';
 import { preflight } from './preflight.js';
 import { run } from './run.js';
+import { withSelectionFlags } from './selection.js';
 import { EXIT, type ExitCode, type Io, Session, usageError } from './session.js';
 import { status } from './status.js';
 import { explain, resend } from './story.js';
@@ -26,7 +27,7 @@ Exit codes:
   130  interrupted`;
 
 const FEED = "the feed's id or URL";
-const ANY_FEED = `${FEED}; all feeds if left out`;
+const ANY_FEED = `${FEED}; all feeds if none is named or selected`;
 const USAGE_ERRORS: readonly ErrorCode[] = ['config', 'parse'];
 
 const wholeNumber = (most: number) => (text: string) => {
@@ -89,7 +90,8 @@ function programOf(session: Session, finish: (code: ExitCode) => void): Command 
 
   const list = program.command('feeds').description('show and change the feed list of all processes');
   const collect = (name: string, names: string[] = []) => [...names, name];
-  list.command('list').description('show the feeds and their options').action(action(feeds.list));
+  const selecting = (name: string) => withSelectionFlags(list.command(name));
+  selecting('list').description('show the feeds and their options').action(action(feeds.list));
   withFeedFlags(list.command('add').description('add a feed').argument('<url>', "the feed's URL"))
     .option('--id <id>', 'keys its state, so that its URL can change')
     .action(action(feeds.add));
@@ -98,26 +100,16 @@ function programOf(session: Session, finish: (code: ExitCode) => void): Command 
     .option('--id <id>', 'its present URL, to keep its state under a new --url')
     .option('--unset <option>', 'take away an option, or labels.<name>; may be repeated', collect)
     .action(action(feeds.update));
-  list
-    .command('remove')
-    .description('remove a feed')
-    .argument('<feed>', FEED)
+  selecting('remove')
+    .description('remove a feed, or the selected ones')
+    .argument('[feed]', FEED)
     .option('--forget', 'delete its state too')
     .action(action(feeds.remove));
-  for (const [method, description] of [
-    ['pause', 'stop polling'],
-    ['resume', 'poll again'],
-  ] as const) {
-    list
-      .command(method)
-      .description(description)
-      .argument('[feed]', ANY_FEED)
-      .action(action((session, feed?: string) => feeds.pauseOrResume(session, method, feed)));
-  }
-  list
-    .command('reset')
+  selecting('pause').description('stop polling').argument('[feed]', ANY_FEED).action(action(feeds.pause));
+  selecting('resume').description('poll again').argument('[feed]', ANY_FEED).action(action(feeds.resume));
+  selecting('reset')
     .description("forget a feed's state, so that its items are sent again")
-    .argument('<feed>', FEED)
+    .argument('[feed]', FEED)
     .option(...START_FROM)
     .action(action(feeds.reset));
   list
@@ -127,8 +119,7 @@ function programOf(session: Session, finish: (code: ExitCode) => void): Command 
     .argument('[items...]', 'their ids or links')
     .option('--outcome <outcome>', 'all that were "filtered", or "skipped"')
     .action(action(resend));
-  list
-    .command('poll')
+  selecting('poll')
     .description('have the running processes poll now')
     .argument('[feed]', ANY_FEED)
     .action(action(feeds.poll));
@@ -138,11 +129,11 @@ function programOf(session: Session, finish: (code: ExitCode) => void): Command 
     .option('--dry-run', 'show what the file holds; needs no Kafka')
     .option('--encoding <name>', 'the character set of OPML that does not name its own')
     .action(action(importList));
-  list.command('export').description('print the list as OPML, or whole with --json').action(action(feeds.exportList));
+  selecting('export').description('print the list as OPML, or whole with --json').action(action(feeds.exportList));
 
-  program
-    .command('status')
-    .description('show all processes and feeds, failing feeds first')
+  withSelectionFlags(program.command('status'))
+    .description('show a summary, the processes and the feeds in trouble')
+    .option('--all', 'show every feed')
     .argument('[feed]', `${FEED}, to show that one in full`)
     .action(action(status));
   program

@@ -24,6 +24,9 @@ export function showPolls({ terminal }: Session, results: readonly PollResult[])
       for (const { url, error } of failed) terminal.line(`Failed: ${error?.message ?? url}`);
       const records = results.reduce((sum, { emitted }) => sum + emitted, 0);
       terminal.line(`${count(results.length, 'feed')}, ${count(records, 'record')} written, ${failed.length} failed`);
+      const deferred = others.filter(({ status }) => status === 'deferred').length;
+      if (deferred > 0)
+        terminal.line(`${deferred} deferred, as by a pause of the feed or its host. See "status <feed>"`);
     },
   );
   return failed.length > 0 ? EXIT.failed : EXIT.ok;

@@ -4,6 +4,7 @@ import stringWidth from 'string-width';
 import { createRedact } from '../config/entry-points.js';
 import type { Logger } from '../index.js';
 import { unicodeEscape } from '../runtime/text.js';
+import { cut, cutUrls, wrap } from './fit.js';
 
 /** Standard output or standard error. */
 export interface Output {
@@ -30,22 +31,21 @@ const PROGRESS_MS = { terminal: 250, pipe: 5000 };
 /** Control characters become escapes, which JSON reads back as the same text. */
 const safe = (text: string) => text.replace(UNSAFE, unicodeEscape);
 
+const COMMANDS: Record<string, string> = {
+  'resume()': 'feeds resume',
+  'resume(feed)': 'feeds resume <feed>',
+  'resetFeed()': 'feeds reset <feed>',
+};
+
+/** The library's messages name its methods. */
+export const withCommands = (message: string) =>
+  message.replace(/\b\w+\((?:feed)?\)/g, (call) => (COMMANDS[call] ? `"${COMMANDS[call]}"` : call));
+
+/** A pipe has no width, so nothing is cut or wrapped in it. */
+const widthOf = ({ isTTY, columns }: Output) => (isTTY && columns) || undefined;
+
 /** JSON has no Infinity, and would make it `null`. */
 const keepInfinity = (_name: string, value: unknown) => (value === Infinity ? 'Infinity' : value);
-
-let segmenter: Intl.Segmenter | undefined;
-
-function cut(text: string, width: number): string {
-  if (stringWidth(text) <= width) return text;
-  segmenter ??= new Intl.Segmenter();
-  let [kept, used] = ['', 1];
-  for (const { segment } of segmenter.segment(text)) {
-    used += stringWidth(segment);
-    if (used > width) break;
-    kept += segment;
-  }
-  return `${kept}…`;
-}
 
 /** Narrows the widest columns until all fit. */
 function fitted(widths: number[], room: number): number[] {
@@ -56,7 +56,7 @@ function fitted(widths: number[], room: number): number[] {
 }
 
 export const count = (number: number, thing: string) =>
-  `${number.toLocaleString('en')} ${thing}${number === 1 ? '' : 's'}`;
+  `${number.toLocaleString('en')} ${thing}${number === 1 ? '' : thing.endsWith('s') ? 'es' : 's'}`;
 
 /** Results go to standard output, and all else to standard error. */
 export class Terminal {
@@ -82,7 +82,7 @@ export class Terminal {
   }
 
   line(text = ''): void {
-    this.#write(this.stdout, safe(text));
+    this.#write(this.stdout, wrap(safe(withCommands(text)), widthOf(this.stdout), GAP));
   }
 
   /** For a text whose line breaks are our own. */
@@ -94,14 +94,20 @@ export class Terminal {
   fields(fields: Record<string, Cell>): void {
     const rows = Object.entries(fields).filter(([, value]) => value !== undefined && value !== null);
     const width = Math.max(...rows.map(([name]) => name.length));
-    for (const [name, value] of rows) this.line(`${name.padEnd(width)}${GAP}${value}`);
+    for (const [name, value] of rows) {
+      const text = safe(withCommands(`${name.padEnd(width)}${GAP}${value}`));
+      this.#write(this.stdout, wrap(text, widthOf(this.stdout), ' '.repeat(width) + GAP));
+    }
   }
 
-  /** A column with nothing in it is left out. */
-  table(header: readonly string[], rows: readonly (readonly Cell[])[]): void {
+  /** A column with nothing in it is left out. In a terminal, the column named `prose` goes whole below its row. */
+  table(header: readonly string[], rows: readonly (readonly Cell[])[], prose?: string): void {
     if (rows.length === 0) return;
-    const room = (this.stdout.isTTY && this.stdout.columns) || undefined;
-    const used = [...header.keys()].filter((column) => rows.some((row) => (row[column] ?? '') !== ''));
+    const room = widthOf(this.stdout);
+    const below = room && prose ? header.indexOf(prose) : -1;
+    const used = [...header.keys()].filter(
+      (column) => column !== below && rows.some((row) => (row[column] ?? '') !== ''),
+    );
     // No character that shows is made of more than 16, so the rest of a huge cell need not be measured.
     const textOf = (cell: Cell) =>
       safe(
@@ -112,20 +118,33 @@ export class Terminal {
     const cells = [header, ...rows].map((row) => used.map((column) => textOf(row[column])));
     const natural = used.map((_, at) => cells.reduce((most, row) => Math.max(most, stringWidth(row[at] ?? '')), 0));
     const widths = room ? fitted(natural, room) : natural.map((width) => Math.min(width, WIDEST_PADDING));
-    const lines = cells.map((row) => {
+    const urls = widths.map(
+      (width, at) =>
+        room &&
+        cutUrls(
+          cells.map((row) => row[at] ?? ''),
+          width,
+        ),
+    );
+    const lines = cells.map((row, number) => {
       const padded = widths.map((width, at) => {
-        const text = room ? cut(row[at] ?? '', width) : (row[at] ?? '');
+        const whole = row[at] ?? '';
+        const text = urls[at] ? cut(urls[at].get(whole) ?? whole, width) : whole;
         return text + ' '.repeat(Math.max(0, width - stringWidth(text)));
       });
       const line = padded.join(GAP).trimEnd();
-      return room ? cut(line, room) : line;
+      const more = textOf(rows[number - 1]?.[below]);
+      return room ? cut(line, room) + (more && `\n${wrap(GAP + more, room, GAP)}`) : line;
     });
     this.#write(this.stdout, lines.join('\n'));
   }
 
   /** Each argument is one line of standard error. */
   note(...lines: string[]): void {
-    this.#write(this.stderr, lines.map((line) => safe(this.#redact(line))).join('\n'));
+    this.#write(
+      this.stderr,
+      lines.map((line) => wrap(safe(withCommands(this.#redact(line))), widthOf(this.stderr), GAP)).join('\n'),
+    );
   }
 
   /** A message of the library's, less any secret that it could not know. */
@@ -136,7 +155,7 @@ export class Terminal {
   /** Writes to standard error, as JSON lines with `--json`. */
   logger(least: 'debug' | 'info' | 'warn'): Logger {
     const at = (level: string) => (text: string) => {
-      const [time, message] = [new Date().toISOString(), this.#redact(text)];
+      const [time, message] = [new Date().toISOString(), withCommands(this.#redact(text))];
       const line = this.json ? JSON.stringify({ time, level, message }) : `${time} ${level} ${message}`;
       this.#write(this.stderr, safe(line));
     };

@@ -12,6 +12,7 @@ import {
   type RssSourceError,
   type RssSourceOptions,
 } from '../index.js';
+import { DAY, HOUR } from '../runtime/clock.js';
 import { type DocumentFacts, factsOf } from '../source/inspect.js';
 import { createMemoryOffsetStore, createMemorySink } from '../testing/index.js';
 import { duration } from './feed-options.js';
@@ -40,7 +41,8 @@ export interface Trial extends Partial<Pick<DocumentFacts, 'title' | 'type' | 'e
 export type TrialConfig = Omit<RssSourceOptions, 'feeds' | 'kafka' | 'sink' | 'offsetStore' | 'transaction' | 'tasks'>;
 
 const VALIDATORS = ['ETag', 'Last-Modified'];
-const CLOCK_SKEW_MS = 3_600_000;
+const CLOCK_SKEW_MS = HOUR;
+const QUIET_MS = 90 * DAY;
 
 export const HABITS: Record<Habit, string> = {
   'shared-ids': 'Different items share an id or a link; they are told apart by link, title and date',
@@ -105,6 +107,16 @@ function* itemOddities(records: readonly FeedRecord[], intervalMs: number): Gene
   if (spanMs === 0) yield { code: 'date', message: 'All items have the same date' };
   else if (spanMs < 2 * intervalMs) {
     yield { code: 'paging', message: `The items span only ${duration(spanMs)}, so some may roll off between polls` };
+  }
+}
+
+function* quietOddities(records: readonly FeedRecord[]): Generator<Oddity> {
+  const dates = records.map(({ value }) => value.date ?? '').sort();
+  const quietMs = Date.now() - Date.parse(dates.at(-1) ?? '');
+  // An item without a date may be new.
+  if (dates[0] && quietMs > QUIET_MS) {
+    const message = `No news for ${count(Math.floor(quietMs / DAY), 'day')}: the newest item is of ${dates.at(-1)?.slice(0, 10)}`;
+    yield { code: 'quiet', message };
   }
 }
 
@@ -181,6 +193,7 @@ export function tryFeed(config: TrialConfig, given: FeedConfig, signal: AbortSig
     }
     oddities.push(...status.habits.map((code) => ({ code, message: HABITS[code] })));
     oddities.push(...itemOddities(records, settings.timing.kind === 'interval' ? settings.timing.ms : 0));
+    if (status.filtered + status.skipped === 0) oddities.push(...quietOddities(records));
     // Validators are seen only on records, and not sent back if the config says so.
     const isJudged = again.error || again.emitted > 0 || (records.length > 0 && (http.conditional ?? true) === true);
     if (isJudged) oddities.push(...repeatOddities(again, status, validators));

@@ -8,8 +8,10 @@ import { RssSourceError } from '../runtime/errors.js';
 import { createLog } from '../runtime/log.js';
 import { fromSpec } from '../transform/builtin/from-spec.js';
 import type { FeedList } from '../types/source.js';
+import type { ListEntry } from './entry.js';
 import { fleetStatus, pollThroughOwners } from './fleet.js';
 import { List, unknownFeed } from './list.js';
+import { FEED, PAUSE } from './records.js';
 import {
   explainThroughOwner,
   explainWithoutOwner,
@@ -87,6 +89,15 @@ export function createFeedList(config: FeedListConfig): FeedList {
     async feedId(feed) {
       await editor.catchUp();
       return list.find(feed);
+    },
+    async marks() {
+      await editor.catchUp();
+      const keys = list.keys();
+      return {
+        paused: new Set(keys.filter((key) => list.isPaused(key))),
+        allPaused: editor.view.text(PAUSE) !== undefined,
+        configured: new Set(keys.filter((key) => editor.view.get<ListEntry>(FEED + key)?.config)),
+      };
     },
     close: end,
     [Symbol.asyncDispose]: end,

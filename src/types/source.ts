@@ -70,6 +70,8 @@ export interface FeedList extends FeedListChanges, ItemCalls {
   status(): Promise<FleetStatus>;
   /** The `id` of a listed feed, else its URL less secrets. */
   feedId(feed: string): Promise<string | undefined>;
+  /** For the command line: the keys of the paused feeds, and of those from a source's config. @internal */
+  marks(): Promise<{ paused: Set<string>; allPaused: boolean; configured: Set<string> }>;
   /** Finishes the changes under way, and disconnects. */
   close(): Promise<void>;
   /** The same as `close()`, for `await using`. */

@@ -1,5 +1,5 @@
 import stringWidth from 'string-width';
-import { expect, test } from 'vitest';
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { following } from '../../src/cli/check.js';
 import { tryFeed } from '../../src/cli/trial.js';
 import { feedOf, item, quiet, rss, serve } from '../support/feeds.js';
@@ -12,6 +12,9 @@ const withEtag = (body) => (request) =>
   request.headers['if-none-match'] ? { status: 304 } : { body, headers: { etag: '"1"' } };
 const page = (...hrefs) => `<html>${hrefs.map((href) => `<link type="application/rss+xml" href="${href}">`).join('')}`;
 const next = (href) => `<atom:link rel="next" href="${href}"/>`;
+
+beforeEach(() => void vi.useFakeTimers({ toFake: ['Date'], now: Date.UTC(2024, 3), shouldAdvanceTime: true }));
+afterEach(() => void vi.useRealTimers());
 
 test('shows what a sound feed would send, for two requests', async () => {
   const site = await serve({ '/feed': withEtag(SOUND) });
@@ -81,6 +84,18 @@ test.each([
   const site = await serve({ '/feed': reply, '/sound': withEtag(SOUND) });
   const { json } = await cli(['check', site.url(), '--json']);
   expect(json.oddities).toContainEqual({ code, message: expect.stringContaining(words) });
+});
+
+test('says when a feed has had no news for long, unless an item without a date may be new', async () => {
+  const old = SOUND.replaceAll('2024', '2023');
+  const site = await serve({
+    '/feed': withEtag(old),
+    '/undated': withEtag(old.replace(/<pubDate>.*?<\/pubDate>/, '')),
+  });
+  expect((await cli(['check', site.url()])).stdout).toContain(
+    'Odd: No news for 395 days: the newest item is of 2023-03-02',
+  );
+  expect((await cli(['check', site.url('/undated')])).stdout).not.toContain('No news');
 });
 
 test('follows one older page', async () => {

@@ -1,4 +1,7 @@
-import { expect, test, vi } from 'vitest';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { resolve } from 'node:path';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { pollAndStop, sourceOf } from '../kafka/sources.js';
 import { freePort, readTopic, sharedBrokers, uniqueName } from '../support/broker.js';
 import { feedOf, serve } from '../support/feeds.js';
@@ -15,14 +18,14 @@ pollIntervalMs: 3600000
 profiles:
   partner:
     origins:
-      - \${ORIGIN:-https://partner.example}
+      - \${ORIGIN:-http://127.0.0.1:1}
     http: { timeoutMs: \${TIMEOUT:-20000}, auth: { type: bearer, token: \${TOKEN} } }
 `;
 
-function fleet() {
+function fleet(more = '') {
   const name = uniqueName('cli');
   const env = { NAME: name, BROKERS: sharedBrokers().join(), TOKEN };
-  const place = { cwd: folderWith({ 'kafka-rss-source.config.yaml': CONFIG }), env };
+  const place = { cwd: folderWith({ 'kafka-rss-source.config.yaml': CONFIG + more }), env };
   async function call(code, argv, stdin) {
     const result = await cli(argv, { ...place, stdin });
     expect(result.code, result.all).toBe(code);
@@ -142,13 +145,14 @@ test('a running process follows the list, and status shows failing feeds first',
     /Failed: .*web page.*\n2 feeds, \d records? written, 1 failed/,
   );
 
-  const { stdout } = await call(1, ['status']);
+  expect((await call(1, ['status'])).stdout).toMatch(/\nz-bad .*\n--all shows 1 more feed\n$/);
+  const { stdout } = await call(1, ['status', '--all']);
   expect(stdout).toContain(`${name}: 2 feeds, 1 failing, 1 active; 1 process answered`);
   expect(stdout).toMatch(
     /\nz-bad +failing +0 +The body is an HTML web page.*\na-good +active +\d+s ago +\d+s ago +2\n$/,
   );
   expect((await call(1, ['status', site.url('/bad')])).stdout).toMatch(
-    /State +failing\nOwner +\S+, as of.*\nError +parse, /,
+    /State +failing\nOwner +\S+, as of.*\nError +parse, .*\nFailing since +\d{4}-/,
   );
 
   await call(0, ['feeds', 'pause', 'z-bad']);
@@ -160,6 +164,82 @@ test('a running process follows the list, and status shows failing feeds first',
   await call(0, ['feeds', 'poll', 'a-good']);
   expect(await running.stop()).toMatchObject({ code: 0, all: expect.not.stringContaining(TOKEN) });
   expect((await readTopic(sharedBrokers(), name)).map(({ value }) => JSON.parse(value).id).join('')).toBe('abab');
+});
+
+test('feeds are selected by label, and none by a failure that no process can tell', { timeout: 180_000 }, async () => {
+  const { place, call } = fleet('  plain: { labels: { team: b } }\n');
+  const feeds = [{ labels: { team: 'a', lang: 'de' } }, { labels: { team: 'a' } }, { profile: 'plain' }];
+  const file = feeds.map((feed, n) => ({ id: `f${n}`, url: `http://127.0.0.1:1/${n}`, ...feed }));
+  await call(0, ['feeds', 'import', '-'], JSON.stringify(file));
+  const feedsDo = async (line, code = 0) => (await call(code, ['feeds', ...line.split(' ')])).all;
+
+  expect(await feedsDo('pause --label team=a --label lang=de')).toBe('Paused f0\n');
+  expect(await feedsDo('resume --label team=a')).toMatch(/^Resumed f0\nf1 was not paused, and no process answered/);
+  expect(await feedsDo('reset --label team=b')).toBe('Reset f2\n');
+  expect(JSON.parse(await feedsDo('export --json --label team=b'))).toEqual([file[2]]);
+  expect(await feedsDo('poll --label team=c')).toContain('0 feeds');
+  for (const command of ['pause', 'resume', 'reset', 'remove']) {
+    expect(await feedsDo(`${command} --label team=c`)).toBe('No feed was selected; nothing changed\n');
+    expect(await feedsDo(`${command} --failing`, 1)).toContain(
+      'Left out: 3 feeds for which no running process answered',
+    );
+  }
+  expect(await feedsDo('resume')).toBe('No feed was paused; nothing changed\n');
+  expect(await feedsDo('pause')).toBe('Paused all feeds\n');
+  expect(await feedsDo('resume')).toBe('Resumed all feeds\n');
+  expect(await feedsDo('remove --label team=a')).toBe('Removed f0\nRemoved f1\n');
+
+  const owner = spawn(process.execPath, [resolve('dist/cli/bin.js'), 'run', '--port', '0'], {
+    ...place,
+    stdio: 'ignore',
+  });
+  onTestFinished(() => void owner.kill('SIGKILL'));
+  await soon(async () => expect(await feedsDo('list --failing')).toContain('f2'));
+  owner.kill('SIGKILL');
+  await once(owner, 'exit');
+  expect(await feedsDo('remove --failing', 1)).toMatch(/1 process did not answer\nLeft out: 1 feed /);
+  expect(await feedsDo('list')).toMatch(/\nf2 .*\n1 feed\n$/);
+});
+
+test('feeds in trouble are shown, resumed and removed', { timeout: 180_000 }, async () => {
+  let isBusy = true;
+  const site = await serve({
+    ...{ '/good': feedOf('a'), '/moved': { status: 301, headers: { location: '/good' } } },
+    ...{ '/dead': { status: 404 }, '/gone': { status: 410 } },
+  });
+  const busy = await serve({ '*': () => (isBusy ? { status: 429, headers: { 'retry-after': '3000' } } : feedOf('b')) });
+  const feeds = ['good', 'moved', 'dead', 'gone'].map((id) => ({ id, url: site.url(`/${id}`) }));
+  const { place, call } = fleet(`feeds: ${JSON.stringify(feeds)}`);
+  const feedsDo = async (line, code = 0) => (await call(code, ['feeds', ...line.split(' ')])).all;
+  await start(['run', '--port', '0'], place).logged(/Started/);
+  await feedsDo('poll', 1);
+  await feedsDo(`add ${busy.url('/1')} --id busy`);
+  await feedsDo('poll busy', 1);
+  await feedsDo(`add ${busy.url('/2')} --id held`);
+  expect(await feedsDo('poll held', 1)).toContain('1 deferred');
+
+  const { stdout } = await call(1, ['status']);
+  expect(stdout).toContain('6 feeds, 2 failing, 1 gone, 1 host-paused, 2 active');
+  expect(stdout).toMatch(/\ndead +failing .*HTTP 404.*Failing for \d+s\n/);
+  expect(stdout).toMatch(/\ngone +gone .*with "feeds resume <feed>"/);
+  expect(stdout).toMatch(/\nheld +host-paused .*Its host's pause ends in \d+m\n/);
+  expect(stdout).toContain(`Moved to ${site.url('/good')}\n--all shows 1 more feed`);
+  const narrow = await cli(['status'], { ...place, columns: 80 });
+  expect(narrow.stdout.split('\n').filter((line) => line.length > 80)).toEqual([]);
+  expect(narrow.stdout.replaceAll('\n  ', ' ')).toContain('or try it again with "feeds resume <feed>"');
+
+  expect(await feedsDo('resume good')).toBe('good was not paused; nothing changed\n');
+  expect(await feedsDo('resume')).toContain("nothing changed. A 410 or a host's pause still holds 3 feeds");
+  isBusy = false;
+  expect(await feedsDo('resume held')).toMatch(/^Resumed held; its host's pause until \S+ is lifted\n$/);
+  await soon(() => feedsDo('poll busy'));
+  expect(await feedsDo('update good --interval 2h')).toContain("Warning: good is in the config's feeds");
+  expect(await feedsDo('update held --interval 2h')).toBe('Updated held\n');
+
+  expect((await call(1, ['status', '--failing', '--json'])).json.feeds.map(({ id }) => id)).toEqual(['dead', 'gone']);
+  expect(await feedsDo('remove --failing-for 30d')).toBe('No feed was selected; nothing changed\n');
+  expect(await feedsDo('remove --failing-for 1ms')).toMatch(/^Removed dead\nRemoved gone\nWarning: 2 of these feeds/);
+  await soon(() => call(0, ['status']));
 });
 
 test('a cluster that cannot be reached exits with 3', async () => {
