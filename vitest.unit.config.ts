@@ -2,7 +2,7 @@
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
-const dist = fileURLToPath(new URL('dist/', import.meta.url));
+const built = (folder) => fileURLToPath(new URL(folder, import.meta.url));
 const shared = { env: { PROPERTY_SHARE: '0.2' }, testTimeout: 60_000 };
 /** They watch the calls of feedsmith, which takes the compiled source and a process of their own. */
 const SPYING = 'test/read/{batches,fixes}.test.ts';
@@ -14,12 +14,12 @@ export default defineConfig({
       { test: { ...shared, name: 'source', include: [SPYING] } },
       {
         // Node runs the built code itself and the files share it, which saves a third of the time.
-        resolve: { alias: [{ find: /^(?:\.\.\/)+src\//, replacement: dist }] },
+        resolve: { alias: [{ find: /^(?:\.\.\/)+src\//, replacement: built('build/') }] },
         test: {
           ...shared,
           name: 'built',
           isolate: false,
-          server: { deps: { external: [dist] } },
+          server: { deps: { external: [built('build/'), built('dist/')] } },
           exclude: [SPYING, 'test/dedupe/look-alikes.test.ts'],
           include: [
             'examples/unit-test.ts',

@@ -32,10 +32,10 @@ async function startServer() {
 }
 
 /** Runs each entry in turn, several times over. Gives for each a function that picks the median of any figure. */
-async function medians(entries) {
+async function medians(entries, repeats = REPEATS) {
   const runs = entries.map(() => []);
-  for (let n = 0; n < REPEATS; n++) for (const [index, run] of entries.entries()) runs[index].push(await run());
-  return runs.map((own) => (figure) => own.map(figure).sort((a, b) => a - b)[REPEATS >> 1]);
+  for (let n = 0; n < repeats; n++) for (const [index, run] of entries.entries()) runs[index].push(await run());
+  return runs.map((own) => (figure) => own.map(figure).sort((a, b) => a - b)[repeats >> 1]);
 }
 
 const rows = [];
@@ -120,6 +120,23 @@ const cases = {
     const { polls, lagP99, cpuMs, delayP99, residentMiB } = await measure('interval', FLEET);
     const detail = `${polls} polls in a minute, ${round(cpuMs / 600)}% of a core, loop delay p99 ${round(delayP99)} ms, ${round(residentMiB)} MiB`;
     report('100,000 feeds every 60 s: p99 of how late a poll begins', `${round(lagP99)} ms`, detail);
+  },
+
+  async import() {
+    // IMPORT_AGAINST names the built checkout of another commit, to measure it in the same run.
+    const folders = [beside('..'), process.env.IMPORT_AGAINST].filter(Boolean);
+    const { origin, stop } = await startServer();
+    const steps = { import: 'import', create: 'import and createRssSource()', poll: 'import, create and a first poll' };
+    for (const [step, label] of Object.entries(steps)) {
+      const cpuOf = (folder) => async () => {
+        const argv = [beside('import.mjs'), folder, step, `${origin}/10/0/0`];
+        return Number((await promisify(execFile)(process.execPath, argv)).stdout);
+      };
+      const [own, other] = (await medians(folders.map(cpuOf), 9)).map((median) => median((ms) => ms));
+      const detail = other ? `${round(own / other)}× the ${round(other)} ms of ${folders[1]}` : '';
+      report(`CPU over a bare Node: ${label}`, `${round(own)} ms`, detail);
+    }
+    stop();
   },
 
   async leak() {

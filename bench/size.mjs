@@ -49,7 +49,7 @@ function documentOf({ head, item, tail, encoding = 'utf8' }, size) {
 }
 
 async function measure(format, megabytes) {
-  const { readFeed } = await import('../dist/read/index.js');
+  const { readFeed } = await import('../build/read/index.js');
   const options = { baseUrl: 'https://example.org/feed', maxBytes: 64 * MB };
   // Compiling the code would otherwise be most of the small case.
   for (let run = 0; run < 20; run++) await readFeed(documentOf(FORMATS[format], MB / 5).bytes, options);

@@ -6,10 +6,14 @@ import { root } from './setup/commands.mjs';
 import { installNpmPackages } from './setup/npm-packages.mjs';
 
 const dist = join(root, 'dist');
+/** A module for each source file, from which dist/ is bundled. Unit tests and benchmarks reach inner parts here. */
+const modules = join(root, 'build');
 const stamp = join(root, '.cache/build-stamp');
 const INPUTS = ['package.json', 'package-lock.json', 'tsconfig.json', 'scripts/build.mjs'];
 
 const readIfPresent = (path) => (existsSync(path) ? readFileSync(path, 'utf8') : undefined);
+const manifest = JSON.parse(readIfPresent(join(root, 'package.json')));
+const entryPoints = Object.values(manifest.exports).filter((entry) => entry.require);
 
 function filesIn(directory) {
   if (!existsSync(directory)) return [];
@@ -41,15 +45,46 @@ async function compile() {
   return outputs;
 }
 
+/** Importing these reads every export, which on Node 24 loads Node's own undici and the root certificates. */
+const unreadBuiltins = {
+  name: 'unread-builtins',
+  setup(build) {
+    build.onResolve({ filter: /^node:(http2?|tls)$/ }, ({ path }) => ({ path, namespace: 'builtin' }));
+    build.onLoad({ filter: /./, namespace: 'builtin' }, ({ path }) => ({
+      contents: `module.exports = process.getBuiltinModule('${path}');`,
+    }));
+  },
+};
+
+/** Joins the modules into a few files that the entry points share, since Node spends over half a millisecond on each. */
+async function bundle() {
+  const { build } = await import('esbuild');
+  const entries = [...entryPoints.map((entry) => entry.default), ...Object.values(manifest.bin)];
+  const { outputFiles } = await build({
+    absWorkingDir: modules,
+    entryPoints: entries.map((path) => relative('dist', path)),
+    outdir: dist,
+    chunkNames: 'chunks/[hash]',
+    bundle: true,
+    splitting: true,
+    format: 'esm',
+    platform: 'node',
+    packages: 'external',
+    plugins: [unreadBuiltins],
+    write: false,
+  });
+  // No module has side effects, so a file that is imported for nothing else is of no use, and bundlers warn of it.
+  return outputFiles.map(({ path, text }) => [relative(dist, path), text.replace(/^import "\.[^"]*";\n/gm, '')]);
+}
+
 /**
  * dist/cjs/ serves `require()`. Its entry points only hand on the ES modules, so each class exists once. The
  * declarations are repeated there because TypeScript takes a file's module format from its folder.
  */
-function commonJsFace(outputs) {
+function commonJsFace(declarations) {
   const face = new Map([['cjs/package.json', '{ "type": "commonjs", "sideEffects": false }\n']]);
-  for (const [path, text] of outputs) if (path.endsWith('.d.ts')) face.set(join('cjs', path), text);
-  for (const entry of Object.values(JSON.parse(readIfPresent(join(root, 'package.json'))).exports)) {
-    if (!entry.require) continue;
+  for (const [path, text] of declarations) face.set(join('cjs', path), text);
+  for (const entry of entryPoints) {
     const target = posix.relative(posix.dirname(entry.require), entry.default);
     face.set(relative('dist', entry.require), `module.exports = require('${target}');\n`);
   }
@@ -57,22 +92,25 @@ function commonJsFace(outputs) {
 }
 
 /** Replaces only what changed, each file whole, so that a process running from dist/ never sees half a file. */
-function publish(outputs) {
+function publish(folder, outputs) {
   for (const [name, text] of outputs) {
-    const path = join(dist, name);
+    const path = join(folder, name);
     if (readIfPresent(path) === text) continue;
     mkdirSync(dirname(path), { recursive: true });
     const draft = `${stamp}.${process.pid}`;
     writeFileSync(draft, text, { mode: text.startsWith('#!') ? 0o755 : 0o644 });
     renameSync(draft, path);
   }
-  for (const path of filesIn(dist)) if (!outputs.has(relative(dist, path))) rmSync(path, { force: true });
+  for (const path of filesIn(folder)) if (!outputs.has(relative(folder, path))) rmSync(path, { force: true });
 }
 
 const inputs = digest([...filesIn(join(root, 'src')), ...INPUTS.map((name) => join(root, name))]);
-if (readIfPresent(stamp) !== inputs + digest(filesIn(dist))) {
-  const outputs = await compile();
+const built = () => inputs + digest([...filesIn(modules), ...filesIn(dist)]);
+if (readIfPresent(stamp) !== built()) {
+  const outputs = [...(await compile())];
+  const [code, declarations] = ['.js', '.d.ts'].map((ending) => outputs.filter(([path]) => path.endsWith(ending)));
   mkdirSync(dirname(stamp), { recursive: true });
-  publish(new Map([...outputs, ...commonJsFace(outputs)]));
-  writeFileSync(stamp, inputs + digest(filesIn(dist)));
+  publish(modules, new Map(code));
+  publish(dist, new Map([...(await bundle()), ...declarations, ...commonJsFace(declarations)]));
+  writeFileSync(stamp, built());
 }

@@ -1,5 +1,5 @@
 // Finds strings in text however they are escaped there: for a URL, XML, HTML or JSON, or for several of those in turn.
-import { decodeHTMLStrict } from 'entities';
+import { decodeHTMLStrict } from 'entities/decode';
 
 /** Enough for a URL in the query of a URL, in HTML, in XML. */
 const MAX_LAYERS = 4;

@@ -1,5 +1,5 @@
 import { constants } from 'node:buffer';
-import { createSecureContext, type SecureContextOptions } from 'node:tls';
+import type { SecureContextOptions } from 'node:tls';
 import { z } from 'zod';
 import { messageOf } from '../runtime/errors.js';
 import type { AuthFunction, HttpAuth, HttpOptions, ProxyOptions, TlsOptions } from './http.js';
@@ -50,8 +50,10 @@ function tlsFault({ cert, key, pfx, passphrase, minVersion = 'TLSv1.2', maxVersi
   if (maxVersion && maxVersion < minVersion) return `maxVersion is below minVersion (${minVersion})`;
   if (!cert !== !key) return 'cert and key go together';
   if (cert && pfx) return 'takes pfx or cert and key, not both';
+  if (!cert && !pfx) return undefined;
   try {
-    if (cert || pfx) createSecureContext({ cert, key, pfx, passphrase } as SecureContextOptions);
+    // Not an import, since Node 24 parses its root certificates as soon as the module is loaded.
+    process.getBuiltinModule('node:tls').createSecureContext({ cert, key, pfx, passphrase } as SecureContextOptions);
     return undefined;
   } catch (error) {
     return `the client certificate cannot be loaded; check cert, key, pfx and passphrase (${messageOf(error)})`;

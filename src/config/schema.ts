@@ -1,4 +1,4 @@
-import { labelToName } from '@exodus/bytes/encoding.js';
+import { labelToName } from '@exodus/bytes/encoding-lite.js';
 import { Cron } from 'croner';
 import { z } from 'zod';
 import { messageOf } from '../runtime/errors.js';

@@ -1,81 +1,29 @@
-import { DEFAULT_TIMEOUT_MS } from '../config/http.js';
-import { RssSourceError } from '../runtime/errors.js';
-import type { Log } from '../runtime/log.js';
-import { BRIEF_KEEP_MS, IdleConnections, keepMsFor } from './connection.js';
-import { FetchContext, type FetcherResources } from './context.js';
-import { Deadline } from './deadline.js';
-import { publicFailure } from './failure.js';
-import { beginFetch, cancelFetches, endFetch } from './in-flight.js';
-import { type Network, systemNetwork } from './network.js';
-import { createProxyChooser, type Environment } from './proxy/choose.js';
-import { fetchDocument } from './redirects.js';
-import { post } from './request.js';
-import { TlsClient } from './tls.js';
-import type { Fetcher, FetchRequest } from './types.js';
+import type { FetcherOptions, openFetcher } from './fetcher.js';
+import { createProxyChooser } from './proxy/choose.js';
+import type { Fetcher } from './types.js';
 
-export interface FetcherOptions {
-  log: Log;
-  /** Where the proxy variables are read, once. */
-  env?: Environment;
-  network?: Network;
-  maxIdleConnections?: number;
-}
+export type { FetcherOptions };
 
-const stopped = () => new RssSourceError('stopped', 'The source has stopped');
+let open: typeof openFetcher | undefined;
 
-export function createFetcher(options: FetcherOptions): Fetcher {
-  const { log, env = process.env, network = systemNetwork, maxIdleConnections } = options;
-  const idle = new IdleConnections(maxIdleConnections);
-  const resources: FetcherResources = { log, network, idle, tls: new TlsClient(), proxies: createProxyChooser(env) };
+/** Loads undici and Node's TLS for the process's first request, before that request's time limit begins. */
+export function createFetcher({ env = process.env, ...options }: FetcherOptions): Fetcher {
+  const proxies = createProxyChooser(env);
+  if (open) return open(options, proxies);
+  let fetcher: Fetcher | undefined;
   let closed = false;
-
-  const run = <T>(request: FetchRequest, verb: string, work: (context: FetchContext) => Promise<T>) =>
-    new Promise<T>((resolve, reject) => {
-      const { feed, signal, reservation, onSilence } = request;
-      signal.throwIfAborted();
-      if (closed) throw stopped();
-      const timeoutMs = feed.http.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-
-      const finish = () => {
-        deadline.stopClock();
-        endFetch(fetch);
-      };
-      const cancel = (reason: unknown) => {
-        finish();
-        deadline.end();
-        reject(reason);
-      };
-      const fail = (error: unknown) => deadline.over || cancel(publicFailure(context, error, verb));
-      const timeOut = () => {
-        const error = new RssSourceError('timeout', `no whole document came within http.timeoutMs (${timeoutMs} ms)`);
-        if (!context.incomingBody?.endEarly(error)) fail(error);
-      };
-      const deadline = new Deadline(timeoutMs, timeOut, onSilence);
-      const reserve = (bytes: number) => {
-        const room = reservation?.grow(bytes);
-        return room && deadline.suspendFor(room).catch(cancel);
-      };
-      const keepMs = request.page ? BRIEF_KEEP_MS : keepMsFor(feed.settings.timing);
-      const context = new FetchContext(resources, feed, deadline, reserve, keepMs);
-
-      const fetch = { fetcher: resources, signal, cancel };
-      beginFetch(fetch);
-      work(context).then((reply) => {
-        finish();
-        resolve(reply);
-      }, fail);
-    });
-
+  async function load(): Promise<Fetcher> {
+    open ??= (await import('./fetcher.js')).openFetcher;
+    fetcher ??= open(options, proxies);
+    if (closed) await fetcher.close();
+    return fetcher;
+  }
   return {
-    fetch: (request) =>
-      run(request, request.page?.anyStatus ? 'fetch a page for' : 'fetch', (context) =>
-        fetchDocument(context, request),
-      ),
-    post: (request, body) => run(request, 'post to', (context) => post(context, body)),
+    fetch: (request) => fetcher?.fetch(request) ?? load().then((loaded) => loaded.fetch(request)),
+    post: (request, body) => load().then((loaded) => loaded.post(request, body)),
     async close() {
       closed = true;
-      cancelFetches(resources, stopped());
-      idle.close();
+      await fetcher?.close();
     },
   };
 }

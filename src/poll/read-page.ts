@@ -10,7 +10,7 @@ import type { FeedState } from '../dedupe/state.js';
 import { isConnectFormat } from '../deliver/formats.js';
 import type { FetchReply } from '../fetch/types.js';
 import { type ConnectOverlay, createConnectOverlay } from '../legacy/connect/overlay.js';
-import { readFeed } from '../read/index.js';
+import { loadReader } from '../read/load.js';
 import type { KeptHead, ReadDocument, ReadItem, ReadMemo } from '../read/types.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
 import type { Reservation } from '../runtime/memory-budget.js';
@@ -77,6 +77,7 @@ async function parse(reply: FetchReply, context: PageContext, memo?: ReadMemo): 
       reservation,
       signal,
     };
+    const readFeed = await loadReader();
     return await readFeed(reply.body ?? Buffer.alloc(0), options, memo);
   } catch (error) {
     const redact = redactFor(feed, reply);

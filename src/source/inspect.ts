@@ -8,8 +8,8 @@ import { withoutSecrets } from '../config/secrets.js';
 import { createFetcher, type FetcherOptions } from '../fetch/index.js';
 import type { FetchReply } from '../fetch/types.js';
 import { forwardedTo, isFeedLink } from '../read/diagnose.js';
-import { readFeed } from '../read/index.js';
 import { LIMITS } from '../read/limits.js';
+import { loadReader } from '../read/load.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
 import { createLog } from '../runtime/log.js';
 import type { FeedType } from '../types/item.js';
@@ -33,6 +33,7 @@ export async function factsOf(
   reply: SentSecrets & { servedUrl?: string; contentType?: string },
   signal?: AbortSignal,
 ): Promise<DocumentFacts> {
+  const readFeed = await loadReader();
   const { type, encoding, title, items, olderPage } = await readFeed(
     Buffer.from(body.buffer, body.byteOffset, body.length),
     {

@@ -18,6 +18,7 @@ import { HandOver } from '../poll/hand-over.js';
 import { PolledFeeds } from '../poll/polled-feeds.js';
 import { type Events, Reporter } from '../poll/reporter.js';
 import type { Stages } from '../poll/stages.js';
+import { loadReader } from '../read/load.js';
 import { settlesWithin, unlessAborted } from '../runtime/deadline.js';
 import { messageOf, RssSourceError, StateBlockedError } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
@@ -213,6 +214,8 @@ export class Lifecycle {
       const opening = this.#destination.open(signal, this.stages.health);
       const dropped = await (this.#listLog ? this.follower.start(opening) : opening);
       if (dropped) this.#log.info(`Took ${dropped} feeds off the list, which only an earlier config had`);
+      // Now, so that no poll waits for it, and none is the first to find the package's files replaced.
+      await loadReader();
       // A feed with damaged or blocked state is left to fail in its own poll.
       for (const feeds = this.feeds.owned(); feeds.length > 0; ) {
         signal.throwIfAborted();

@@ -176,6 +176,7 @@ test('a signal has one listener for all its fetches, and none after them', async
   const server = await answering();
   const { signal } = new AbortController();
   const { get } = fetcherWith();
+  await get(server.url());
   const all = Promise.all(Array.from({ length: 20 }, () => get(server.url(), {}, { signal })));
   expect(getEventListeners(signal, 'abort')).toHaveLength(1);
   await all;

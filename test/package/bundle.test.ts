@@ -22,12 +22,13 @@ test.each([
 ])('a host bundled as %s reads a large feed with no other file beside it', async (format, name, js) => {
   const folder = mkdtempSync(join(tmpdir(), 'bundle-'));
   onTestFinished(() => rmSync(folder, { recursive: true }));
-  await build({
+  const { warnings } = await build({
     stdin: { contents: HOST, resolveDir: root },
     outfile: join(folder, name),
     ...{ bundle: true, minify: true, platform: 'node', format, banner: { js } },
     external: ['@confluentinc/kafka-javascript'],
   });
+  expect(warnings).toEqual([]);
   const server = await serve({ '/feed': feedOf(Array.from({ length: 20_000 }, (_, n) => `${n}`.padEnd(100, '.'))) });
   const { stdout } = await run(process.execPath, [name, server.url()], { cwd: folder, env: { FORCE_COLOR: '0' } });
   expect(stdout).toBe('20000\n');

@@ -18,3 +18,13 @@ test.each([
 ])('the watcher notices %s', async (specifier, effect) => {
   expect(await effectsOf('import', specifier)).toContain(effect);
 });
+
+test.each(['kafka-rss-source', 'kafka-rss-source/consumer', 'kafka-rss-source/transforms'])(
+  '%s leaves the feed parser and the HTTP client to the first poll',
+  async (entry) => {
+    const { stderr } = await run('node', ['--input-type=module', '-e', `import '${entry}'`], {
+      env: { NODE_DEBUG: 'esm' },
+    });
+    expect(new Set(stderr.match(/(?<=node_modules\/)(?:zod|feedsmith|undici)\b/g))).toEqual(new Set(['zod']));
+  },
+);

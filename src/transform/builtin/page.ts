@@ -1,6 +1,5 @@
 // Turns the reply for an item's link into HTML.
 import { isAscii, isUtf8 } from 'node:buffer';
-import { decodeBuffer, getEncoding } from 'encoding-sniffer';
 import { LIMITS } from './limits.js';
 
 export const HTML_TYPE = /^\s*(?:text\/html|application\/xhtml\+xml)\s*(?:[;,]|$)/i;
@@ -37,6 +36,7 @@ export async function pageOf(response: Response): Promise<DecodedPage> {
     defaultEncoding: utf8 ? 'utf-8' : 'windows-1252',
     maxBytes: 16 * 1024,
   };
+  const { decodeBuffer, getEncoding } = await import('encoding-sniffer');
   const text = decodeBuffer(bytes, options);
   const html = /xhtml/i.test(type ?? '') ? text.replace(EMPTY_ELEMENT, '<$1$2></$1>') : text;
   if (type ? html.startsWith('%PDF-') : !html.trimStart().startsWith('<')) throw new NoArticle('not-html');
