@@ -78,6 +78,8 @@ test('explain tells each outcome with two replicas, and with none', { timeout: 2
     /^Outcome +filtered\nIn feed +yes\nReason +Transform 2/,
   );
 
+  expect((await call(0, 'explain', 'news', 'stale')).stdout).not.toMatch(/.{81}/);
+
   await Promise.all(replicas.map(({ end }) => end()));
   const records = await readTopic(sharedBrokers(), `${name}.offsets`);
   expect(JSON.stringify(records)).not.toMatch(new RegExp(`${TOKEN}|lighthouse`));
