@@ -1,4 +1,5 @@
 // `npm run setup [-- demo | kafka | npm]`: installs what is missing for everything, for that one command, or from npm.
+import { installHub } from './hub/hub.mjs';
 import { hasJars, kafkaClassPath } from './kafka/jars.mjs';
 import { installKafkaAddon, installKerberosAddon } from './setup/addons.mjs';
 import { say } from './setup/commands.mjs';
@@ -27,7 +28,7 @@ const plans = {
   all() {
     const missing = installNpmPackages();
     if (missing.length === 0) missing.push(...installKafkaAddon({ gssapi: true }), ...installKerberosAddon());
-    return report([...missing, ...installBroker(), ...installSystemPackages(TEST_SERVERS)]);
+    return report([...missing, ...installBroker(), ...installSystemPackages(TEST_SERVERS), ...installHub()]);
   },
   demo() {
     if (!report(installNpmPackages()) || !report(installKafkaAddon({ gssapi: false }))) return false;

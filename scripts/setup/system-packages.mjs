@@ -36,6 +36,7 @@ export const KERBEROS_HEADERS = [debian('libkrb5-dev')];
 export const TEST_SERVERS = [
   program('git', 'git'),
   program('kcat', 'kcat'),
+  { name: 'python3-pip', services: [], isPresent: () => probe('python3', ['-m', 'pip', '--version']) !== undefined },
   program('openssl', 'openssl'),
   program('gnutls-bin', 'gnutls-serv'),
   program('nginx-light', 'nginx', 'nginx'),
