@@ -26,6 +26,7 @@ export default defineConfig({
             'test/{core,dedupe,deliver,read}/*.test.ts',
             'test/cli/{check,config,terminal}.test.ts',
             'test/feeds/*.test.ts',
+            'test/push/{handler,websub-rocks}.test.ts',
             'test/transform/stage.test.ts',
             'test/transforms/rules.test.ts',
             'test/connect/{config,identity,import,values}.test.ts',

@@ -40,7 +40,12 @@ const LAYERS = [
   ['kafka', [...BASE, 'deliver/link.js', 'kafka/client', 'kafka/state', 'kafka/ownership'], PARSERS],
   ['poll', DELIVERY, KAFKA],
   ['list', [...BASE, 'kafka', 'poll', 'fetch/index.js', 'transform/builtin/from-spec.js'], KAFKA],
-  ['source', [...DELIVERY, 'poll', 'list', 'transform/builtin/from-spec.js'], KAFKA],
+  [
+    'push',
+    [...BASE, 'schedule', 'fetch/types.js', 'read/types.js', 'dedupe/state.js', 'poll', 'list'],
+    [...PARSERS, ...KAFKA],
+  ],
+  ['source', [...DELIVERY, 'poll', 'list', 'push', 'transform/builtin/from-spec.js'], KAFKA],
   // The entry points.
   ['stores', [...ADD_ON, 'kafka/offset-store.js', 'list/copy.js']],
   ['testing', [...ADD_ON, 'consumer/handler.js']],

@@ -83,7 +83,7 @@ async function examine(config: TrialConfig, feed: FeedConfig, signal: AbortSigna
 }
 
 function showTrial(terminal: Terminal, trial: Trial, foundAt: string | undefined, limit: number): void {
-  const { url, title, type, encoding, items, bytes, askedAgain, olderPage, records, oddities } = trial;
+  const { url, title, type, encoding, items, bytes, askedAgain, olderPage, hub, records, oddities } = trial;
   const size = `${Math.ceil(bytes / 1000).toLocaleString('en')} kB`;
   terminal.fields({
     Page: foundAt,
@@ -92,6 +92,7 @@ function showTrial(terminal: Terminal, trial: Trial, foundAt: string | undefined
     Document: [type && FORMATS[type], encoding, count(items, 'item'), size].filter(Boolean).join(', '),
     'Asked again': askedAgain && `${askedAgain} ${STATUS_CODES[askedAgain] ?? ''}`,
     'Older pages': olderPage ?? 'none',
+    Hub: hub,
     'Would send': count(records.length, 'record') + (limit > 0 && records.length > limit ? `; the last ${limit}:` : ''),
   });
   const shown = records.slice(Math.max(0, records.length - limit));

@@ -85,6 +85,7 @@ function programOf(session: Session, finish: (code: ExitCode) => void): Command 
     .option('--once', 'poll each feed once and exit, as for cron; serves nothing')
     .option('--host <address>', 'where to serve', '127.0.0.1')
     .option('--port <number>', '0 takes any free one', wholeNumber(65_535), 9464)
+    .option('--push-port <number>', "where to serve the callbacks of the config's push", wholeNumber(65_535))
     .option('--per-feed-metrics', 'add the metrics that have a feed label')
     .action(action(run));
 

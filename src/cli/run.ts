@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createServer, type Server } from 'node:http';
+import { createServer, type RequestListener, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { createRssSource, type RssSource } from '../index.js';
 import { messageOf } from '../runtime/errors.js';
@@ -12,10 +12,11 @@ export interface RunFlags {
   once?: boolean;
   host: string;
   port: number;
+  pushPort?: number;
   perFeedMetrics?: boolean;
 }
 
-async function serve(source: RssSource, { host, port, perFeedMetrics }: RunFlags): Promise<Server> {
+async function healthAndMetrics(source: RssSource, { perFeedMetrics }: RunFlags): Promise<RequestListener> {
   const [{ default: promClient }, { collectMetrics }] = await Promise.all([
     import('prom-client'),
     import('../ops/index.js'),
@@ -24,7 +25,7 @@ async function serve(source: RssSource, { host, port, perFeedMetrics }: RunFlags
   promClient.collectDefaultMetrics({ register: registry });
   collectMetrics(source, { promClient, registry, perFeed: perFeedMetrics });
 
-  const server = createServer((request, response) => {
+  return (request, response) => {
     const path = request.url?.split('?')[0];
     if (path === '/health') {
       const { feeds, ...status } = source.status();
@@ -38,11 +39,16 @@ async function serve(source: RssSource, { host, port, perFeedMetrics }: RunFlags
         () => response.writeHead(500).end(),
       );
     } else response.writeHead(404).end();
-  });
+  };
+}
+
+/** Resolves with the server's URL. */
+async function listen(server: Server, port: number, host: string, what: string, flag: string): Promise<string> {
   await once(server.listen(port, host), 'listening').catch((error) => {
-    throw usageError(`Cannot serve /health and /metrics (${messageOf(error)}). Give another --port or --host`);
+    throw usageError(`Cannot serve ${what} (${messageOf(error)}). Give another ${flag} or --host`);
   });
-  return server;
+  const { address, family, port: taken } = server.address() as AddressInfo;
+  return `http://${family === 'IPv6' ? `[${address}]` : address}:${taken}`;
 }
 
 function pollOnce(session: Session, source: RssSource) {
@@ -59,18 +65,27 @@ function pollOnce(session: Session, source: RssSource) {
 export async function run(session: Session, flags: RunFlags): Promise<ExitCode> {
   const { signal } = session.io;
   const config = await loadConfig(session);
+  if (!flags.once && !config.push !== (flags.pushPort === undefined)) {
+    throw usageError("The config's push and --push-port go together: give both, or neither");
+  }
   const logger = config.logger ?? session.terminal.logger(flags.once ? 'warn' : 'info');
   const source = createRssSource({ ...config, feeds: config.feeds ?? [], logger });
   // The error also comes with `stopped`.
   source.on('error', () => {});
-  let server: Server | undefined;
+  const servers: Server[] = [];
+  const serve = async (listener: RequestListener, port: number, what: string, flag: string) => {
+    const server = createServer(listener);
+    servers.push(server);
+    const url = await listen(server, port, flags.host, what, flag);
+    logger.info?.(`Serving ${what} at ${url}`);
+  };
   try {
     if (flags.once) return showPolls(session, await pollOnce(session, source));
     const stopped = new Promise<Error | undefined>((resolve) => source.once('stopped', resolve));
     source.on('assignment', ({ feeds }) => logger.info?.(`This process polls ${count(feeds.length, 'feed')}`));
-    server = await serve(source, flags);
-    const { address, family, port } = server.address() as AddressInfo;
-    logger.info?.(`Serving /health and /metrics at http://${family === 'IPv6' ? `[${address}]` : address}:${port}`);
+    await serve(await healthAndMetrics(source, flags), flags.port, '/health and /metrics', '--port');
+    // On a port of their own, since these face the internet.
+    if (flags.pushPort !== undefined) await serve(source.pushHandler, flags.pushPort, 'push callbacks', '--push-port');
     if (signal.aborted) return EXIT.ok;
     signal.addEventListener('abort', () => void source.stop(), { once: true });
     await source.start();
@@ -82,6 +97,6 @@ export async function run(session: Session, flags: RunFlags): Promise<ExitCode> 
     return error ? EXIT.unavailable : EXIT.ok;
   } finally {
     await source.stop();
-    server?.close().closeAllConnections();
+    for (const server of servers) server.close().closeAllConnections();
   }
 }

@@ -85,6 +85,8 @@ function showFeed(terminal: Terminal, feed: FleetFeedStatus, { tasks }: FleetSta
           'Last good poll': moment(feed.lastSuccessAt) ?? 'none by this owner',
           'Last record': moment(feed.lastItemAt) ?? 'none',
           'Next poll': moment(feed.nextPollAt),
+          Push: feed.push && `${feed.push.state} at ${feed.push.hub}`,
+          'Last ping': moment(feed.push?.lastPingAt ?? null),
           Items: feed.items,
           Sent: feed.sent,
           Skipped: feed.skipped,

@@ -32,6 +32,8 @@ export interface Trial extends Partial<Pick<DocumentFacts, 'title' | 'type' | 'e
   askedAgain: number | null;
   /** Absent if the feed links to none. */
   olderPage?: 'readable' | 'unreadable' | 'not tried';
+  /** The WebSub hub that `push` would subscribe at. */
+  hub?: string;
   oddities: Oddity[];
   /** Oldest first. */
   records: FeedRecord[];
@@ -58,6 +60,8 @@ export const HABITS: Record<Habit, string> = {
 const inMemory = (config: TrialConfig, feed: FeedConfig) => ({
   ...config,
   feeds: [feed],
+  // Has the source look for a hub. It calls none, since it is never started.
+  push: { url: 'http://callback.invalid/', secret: 'no hub is given this' },
   sink: createMemorySink(),
   offsetStore: createMemoryOffsetStore(),
 });
@@ -213,6 +217,7 @@ export function tryFeed(config: TrialConfig, given: FeedConfig, signal: AbortSig
       bytes,
       askedAgain: status.lastHttpStatus,
       olderPage,
+      hub: status.push?.hub,
       oddities,
       records,
     };

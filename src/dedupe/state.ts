@@ -52,6 +52,29 @@ export function decodeFailed(stored: string): FailedItem[] {
   });
 }
 
+/** A WebSub hub, and the URL by which it knows a feed. */
+export interface Hub {
+  url: string;
+  topic: string;
+  /** Where the document that named it came from, which decides whether it may be private. Absent if options gave it. */
+  namedBy?: { servedUrl: string; viaPublicAddress: boolean };
+}
+
+/** A subscription at a hub. See push/lease.ts. */
+export interface Lease extends Hub {
+  /** That of its callback. */
+  id: string;
+  /** When the hub is to be asked next. */
+  dueAt: number;
+  /** Requests since it last verified one. */
+  attempts?: number;
+  /** When it last verified or denied one. */
+  answeredAt?: number;
+  expiresAt?: number;
+  proven?: true;
+  failed?: true;
+}
+
 export type DedupeMode = 'content' | 'id' | 'function';
 
 /** What is stored of a feed. Times are milliseconds since the epoch. A count of 0 is left out. */
@@ -120,6 +143,8 @@ export interface FeedState {
   readonly failingCode?: ErrorCode;
   /** Where the feed redirects permanently, without secrets. */
   readonly movedTo?: string;
+  /** With `push`. `null` if the last document named none. */
+  readonly hub?: Lease | null;
 }
 
 export const NO_STATE: FeedState = { left: '', present: '' };

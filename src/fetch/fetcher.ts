@@ -68,8 +68,10 @@ export function openFetcher(options: FetcherOptions, proxies: ProxyChooser): Fet
 
   return {
     fetch: (request) =>
-      run(request, request.page?.anyStatus ? 'fetch a page for' : 'fetch', (context) =>
-        fetchDocument(context, request),
+      run(
+        request,
+        request.page?.form ? 'call the hub of' : request.page?.anyStatus ? 'fetch a page for' : 'fetch',
+        (context) => fetchDocument(context, request),
       ),
     post: (request, body) => run(request, 'post to', (context) => post(context, body)),
     async close() {

@@ -11,6 +11,7 @@ import { request } from './request.js';
 import { routeTo } from './route.js';
 import type { FetchReply, FetchRequest } from './types.js';
 
+const FORM = 'application/x-www-form-urlencoded';
 const MAX_REDIRECTS = 10;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 
@@ -48,7 +49,7 @@ export async function fetchDocument(
   const { feedUrl } = context;
   const { http } = context.feed;
   const sent = page ? {} : usableValidators(validators, http);
-  const anyStatus = page?.anyStatus;
+  const { anyStatus, form } = page ?? {};
   let url = feedUrl;
   let viaPublic = false;
   /** The status of the first redirect that was not permanent. */
@@ -66,12 +67,12 @@ export async function fetchDocument(
     const auth = atFeed ? (userInfoOf(feedUrl) ?? (http.auth || undefined)) : undefined;
     const publicOnly = http.allowPrivateNetworks === false ? 'option' : viaPublic ? 'link' : undefined;
     const own = atFeed ? http.headers : undefined;
-    const custom = anyStatus ? forPages(own) : own;
+    const custom = form ? { ...own, 'content-type': FORM } : anyStatus ? forPages(own) : own;
     const headers = requestHeaders(url, cookies?.addTo(custom, url) ?? custom, sent, auth !== undefined, http.contact);
     const { response, isPublic } = await request(
       context,
       routeTo(context, url, auth, publicOnly),
-      { headers, anyStatus },
+      { headers, anyStatus, body: form },
       auth,
     );
     const { status } = response;
@@ -82,7 +83,7 @@ export async function fetchDocument(
       return Object.assign(reply, { headers: response.headers, secrets: context.sentSecrets() });
     }
     if (isChallenge(response.headers)) throw statusFailure(context, url, response);
-    if (response.body || (status === 304 && (sent.etag || sent.lastModified))) {
+    if (response.body || (form && status < 300) || (status === 304 && (sent.etag || sent.lastModified))) {
       const reply = new Reply(context, url, response, sent, viaPublic);
       if (moved !== feedUrl && moved.href !== feedUrl.href) reply.movedTo = moved.href;
       return reply;

@@ -33,9 +33,9 @@ export interface FetchRequest {
   validators?: Validators;
   /**
    * A page to fetch in place of the feed, and the reply that linked to it. With `anyStatus` it is a web page, and
-   * every final status gives a reply.
+   * every final status gives a reply. With a `form` that is posted to it, and any 2xx gives a reply with no body.
    */
-  page?: { url: string; from: Served; anyStatus?: boolean };
+  page?: { url: string; from: Served; anyStatus?: boolean; form?: string };
   /** Counts every byte of the body that is kept. Time spent waiting for room does not count against the time-out. */
   reservation?: Reservation;
   /** Called once the server has sent next to nothing for half a second. */

@@ -6,7 +6,7 @@ import { shareNextRun } from '../runtime/shared-run.js';
 import { nextSlice, nextTurn, sliceSpent } from '../runtime/slices.js';
 import { answerQuestion, type Respondent } from './answers.js';
 import { List } from './list.js';
-import { FEED, PAUSE, QUESTION, type Question, REQUEST, RESEND } from './records.js';
+import { FEED, type Notice, PAUSE, PUSH, QUESTION, type Question, REQUEST, RESEND } from './records.js';
 import { Requests } from './requests.js';
 
 /** A call's changes hold at once, unless there are so many that this would stall the event loop. */
@@ -19,6 +19,7 @@ export interface FollowerParts extends Respondent {
   log: ListLog | undefined;
   /** Is told why a question of another process got no answer. */
   unanswered(error: unknown): void;
+  noticed(notice: Notice): void;
 }
 
 /** Keeps the source's feeds as the list has them. */
@@ -99,6 +100,9 @@ export class ListFollower {
         this.requests.note(key, record);
         // A poll that began later could be committed, and its items be sent again after the reset.
         now.add(key);
+      } else if (record.startsWith(PUSH)) {
+        const notice = this.list.editor.view.get<Notice>(record);
+        if (notice) this.#parts.noticed(notice);
       } else if (record.startsWith(QUESTION)) {
         const question = this.list.editor.view.get<Question>(record);
         if (question) this.#answer(record.slice(QUESTION.length), question).catch(unanswered);

@@ -11,6 +11,8 @@ export const REQUEST = 'request/';
 export const RESEND = 'resend/';
 export const QUESTION = 'question/';
 export const ANSWER = 'answer/';
+/** Followed by a subscription's id, and `/ping` or `/lease`. */
+export const PUSH = 'push/';
 
 const VERSION = 1;
 const NONE = new Map<string, string>();
@@ -59,6 +61,13 @@ const question = z.discriminatedUnion('kind', [
 /** One record of a task's answer. `rows` is a JSON array, packed with gzip, in Base64. */
 const part = z.object({ at: time, rows: text, last: z.boolean() });
 
+/** What a WebSub hub has said of a feed's subscription, or that it is no longer wanted. `seconds` is the lease. */
+const notice = z.object({
+  kind: z.enum(['ping', 'verified', 'denied', 'ended']),
+  ...{ id: text, key: text, at: time, seconds: z.number().min(0).optional() },
+});
+
+export type Notice = z.infer<typeof notice>;
 export type Request = z.infer<typeof request>;
 export type Resend = z.infer<typeof resend>;
 export type Question = z.infer<typeof question>;
@@ -79,6 +88,7 @@ const KINDS: Record<string, z.ZodType> = {
   [RESEND]: resend,
   [QUESTION]: question.and(z.object({ at: time })),
   [ANSWER]: part,
+  [PUSH]: notice,
 };
 
 const count = z.number();

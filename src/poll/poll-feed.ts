@@ -167,7 +167,8 @@ async function appendChanges(
   return {
     head: result.head,
     served: stages.push && { servedUrl: reply.servedUrl, viaPublicAddress: reply.viaPublicAddress, links: reply.links },
-    news: (changes.find(({ kind }) => kind === 'new') ?? changes[0])?.kind,
+    // An item that is offered again may be `new` too, but has an entry already.
+    news: changes.some(({ origin }) => !origin.before) ? 'new' : changes[0] && 'updated',
     seen: isBehind() ? undefined : outbox.state,
     appended,
   };

@@ -14,10 +14,12 @@ import { listLogOf } from '../kafka/list-log.js';
 import { offsetsTopicOf } from '../kafka/offsets.js';
 import type { ListLog } from '../kafka/types.js';
 import { ListFollower } from '../list/follower.js';
+import type { Notice } from '../list/records.js';
 import { HandOver } from '../poll/hand-over.js';
 import { PolledFeeds } from '../poll/polled-feeds.js';
 import { type Events, Reporter } from '../poll/reporter.js';
 import type { Stages } from '../poll/stages.js';
+import { Subscriber } from '../push/subscriber.js';
 import { loadReader } from '../read/load.js';
 import { settlesWithin, unlessAborted } from '../runtime/deadline.js';
 import { messageOf, RssSourceError, StateBlockedError } from '../runtime/errors.js';
@@ -54,6 +56,7 @@ export class Lifecycle {
   readonly feeds: PolledFeeds;
   readonly assignment: TaskAssignment;
   readonly follower: ListFollower;
+  readonly push: Subscriber | undefined;
   readonly #handOver: HandOver;
   readonly #watchdog: Watchdog;
   readonly #configured: readonly Feed[];
@@ -129,9 +132,14 @@ export class Lifecycle {
       assignment: this.assignment,
       status: () => this.status(),
       pollOwn: (key: string | undefined) => pollOwn(this, key),
+      noticed: (notice: Notice) => this.push?.noticed(notice),
       unanswered: (error: unknown) => log.debug(`No answer was given: ${messageOf(error)}`),
     };
     this.follower = new ListFollower({ ...parts, log: this.#listLog, signal: this.#ending.signal }, feeds);
+    this.push =
+      settings.push &&
+      new Subscriber(settings.push, { ...parts, follower: this.follower, events, log, signal: this.#ending.signal });
+    this.stages.push = this.push;
   }
 
   get isOpen(): boolean {
@@ -164,6 +172,7 @@ export class Lifecycle {
     scheduler.start();
     committer.start();
     this.#watchdog.start();
+    this.push?.start();
     for (const feed of this.feeds.owned()) {
       feed.flush();
       feed.schedule();
@@ -337,6 +346,7 @@ export class Lifecycle {
         assigned: (partitions) => {
           this.assignment.assigned(partitions, link);
           this.follower.requests.beginAll();
+          this.push?.assigned();
           return this.#handOver.sent();
         },
         lost: () => this.assignment.lost(),

@@ -49,6 +49,11 @@ class Source extends SafeEmitter<RssSourceEvents> implements RssSource {
     return this.stop();
   }
 
+  readonly pushHandler: RssSource['pushHandler'] = (request, response) => {
+    if (this.#lifecycle.push) this.#lifecycle.push.handle(request, response);
+    else response.writeHead(404).end();
+  };
+
   hold(work: Promise<unknown>): void {
     this.#lifecycle.stages.reporter.hold(work);
   }

@@ -1,3 +1,4 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { EventEmitter } from 'eventemitter3';
 import type { FeedConfig, FeedInput, ResetOptions } from '../config/options.js';
 import type { PollResult, RssSourceEvents } from './events.js';
@@ -85,6 +86,11 @@ export interface RssSource<Extra = unknown>
     EventEmitter<RssSourceEvents<Extra>> {
   /** The `name` of the config. */
   readonly name: string;
+  /**
+   * Answers WebSub hubs. Serve it at `push.url` and every path below, before any body parser. With the Kafka store any
+   * process may get any request. Without the option `push` it answers 404.
+   */
+  readonly pushHandler: (request: IncomingMessage, response: ServerResponse) => void;
   /**
    * Opens the sink and store, loads state and begins polling. Rejects with the cause if they cannot be opened, and may
    * then be called again. While one of them hangs, it logs that and waits.
