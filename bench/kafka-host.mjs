@@ -1,4 +1,6 @@
 // A source in a process of its own, which kafka.mjs drives: each message names a command and gets one answer.
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ours } from './contenders.mjs';
@@ -26,6 +28,15 @@ async function liveMiB() {
 const commands = {
   liveMiB,
   share: () => share,
+  start: () => source.start(),
+  subscribed: () => source.status().feeds.flatMap(({ url, push }) => (push?.state === 'active' ? url : [])),
+  nextItem: () => new Promise((resolve) => source.once('item', () => resolve())),
+
+  async listen() {
+    const server = createServer(source.pushHandler).listen(0, '127.0.0.1');
+    await once(server, 'listening');
+    return server.address().port;
+  },
 
   async rounds(count) {
     const delay = monitorEventLoopDelay({ resolution: 1 });

@@ -9,6 +9,7 @@ import { promisify } from 'node:util';
 import { createKafkaOffsetStore } from 'kafka-rss-source/stores';
 import { startCluster } from '../scripts/kafka/cluster.mjs';
 import { ours } from './contenders.mjs';
+import { pushCase } from './push.mjs';
 
 const DATA_TOPIC = { partitions: 6, replicationFactor: 3 };
 /** As many new items as any case takes of one feed. */
@@ -249,5 +250,6 @@ export function kafkaCases({ measure, startServer, medians, report }) {
     kafka: onBrokers(3, kafka),
     replicas: onBrokers(3, replicas),
     restart: onBrokers(1, restart),
+    push: onBrokers(1, ({ newConfig }) => pushCase({ newConfig, startHost, report })),
   };
 }

@@ -1,5 +1,6 @@
 // One measurement in a process of its own: `measure.mjs <name> <options as JSON>` prints its figures as JSON.
 import assert from 'node:assert/strict';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ours, peers } from './contenders.mjs';
@@ -8,7 +9,17 @@ import { corpusFeeds } from './corpus.mjs';
 const [name, json] = process.argv.slice(2);
 // `news` and `quiet` are rounds in which each feed has one new item, or answers 304: [to warm up, to measure].
 // Feeds take turns over `origins`, where `#` stands for the feed's number.
-const { origin, origins = [origin], contender, feeds, items, news = [0, 0], quiet = [0, 0], config } = JSON.parse(json);
+const {
+  origin,
+  origins = [origin],
+  contender,
+  feeds,
+  items,
+  news = [0, 0],
+  quiet = [0, 0],
+  config,
+  stateFile,
+} = JSON.parse(json);
 const added = news[0] + news[1];
 const urls = Array.from(
   { length: feeds },
@@ -46,6 +57,12 @@ async function phase(poller, [warmUp, rounds]) {
   await repeat(warmUp, poller.round);
   const figures = await timed(() => repeat(rounds, poller.round));
   return { ...figures, cpuPerPoll: figures.cpuMs / (rounds * feeds) };
+}
+
+async function storeOf(states) {
+  const store = (await import('kafka-rss-source/testing')).createMemoryOffsetStore();
+  await store.save(new Map(states));
+  return store;
 }
 
 const polls = (source, count) =>
@@ -87,18 +104,28 @@ const measurements = {
     return { ...minute, polls: lags.length, lagP99, residentMiB: residentMiB() };
   },
 
-  /** From making the source to its first poll, on state that an earlier measurement left in Kafka. */
-  async restart() {
-    const began = performance.now();
-    const poller = await create();
-    const [first, all] = [polls(poller.source, 1), polls(poller.source, feeds)];
-    await poller.source.start();
-    await first;
-    const pollingMs = performance.now() - began;
-    await all;
+  /** The first round, whose states it leaves in a file for `resumed`. */
+  async leave() {
+    const offsetStore = await storeOf([]);
+    const poller = await ours(urls, { offsetStore });
+    await poller.round();
     await poller.source.stop();
-    assert.equal(poller.delivered(), 0, 'items sent again');
-    return { pollingMs, residentMiB: residentMiB() };
+    writeFileSync(stateFile, JSON.stringify([...offsetStore.values]));
+    return {};
+  },
+
+  /** Each round with news is the first of a new source. For the first round the process is new too. */
+  async resumed() {
+    const offsetStore = await storeOf(JSON.parse(readFileSync(stateFile, 'utf8')));
+    const rounds = [];
+    await repeat(added, async () => {
+      const poller = await ours(urls, { offsetStore });
+      rounds.push(await phase(poller, [0, 1]));
+      await poller.source.stop();
+      assert.equal(poller.delivered(), feeds, 'items delivered');
+    });
+    const later = rounds.slice(news[0]).map(({ cpuPerPoll }) => cpuPerPoll);
+    return { first: rounds[0], news: { cpuPerPoll: later.reduce((sum, ms) => sum + ms) / later.length } };
   },
 
   /** Live memory after each fifth of the rounds. */

@@ -1,7 +1,9 @@
 // `npm run bench [-- case...]`: see docs/performance.md for the cases and the method.
 import { execFile, fork } from 'node:child_process';
 import { once } from 'node:events';
-import { cpus } from 'node:os';
+import { rmSync } from 'node:fs';
+import { cpus, tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { peers } from './contenders.mjs';
@@ -64,6 +66,18 @@ function reportDelay(name, median, phase) {
   report(`Event-loop delay p99, ${name}`, `${p99} ms`, `longest ${longest} ms`);
 }
 
+/** Polls with news on the states that another process has left. */
+async function resumed(options) {
+  const [server, stateFile] = [await startServer(), join(tmpdir(), `rss-bench-${process.pid}.json`)];
+  try {
+    await measure('leave', { ...options, stateFile }, server);
+    return await measure('resumed', { ...options, stateFile }, server);
+  } finally {
+    server.stop();
+    rmSync(stateFile, { force: true });
+  }
+}
+
 const cases = {
   ...webCases({ medians, report }),
 
@@ -72,6 +86,16 @@ const cases = {
     const results = await contest({ ...workload, news: [4, 4], quiet: [10, 30] });
     const own = results.get('kafka-rss-source');
     reportLead('All 304: lead in CPU a poll', results, (run) => run.quiet.cpuPerPoll);
+    const [restarted] = await medians([() => resumed({ ...workload, news: [4, 4] })]);
+    const usual = new Map(results).set('kafka-rss-source', restarted);
+    reportLead(
+      "One new item, a new source's first poll: lead in CPU over a usual poll",
+      usual,
+      (run) => run.news.cpuPerPoll,
+    );
+    const cold = new Map([...results].map(([name, median]) => [name, () => median((run) => run.news.cpuPerPoll)]));
+    cold.set('kafka-rss-source', restarted);
+    reportLead('The same in a new process', cold, (run) => run.first.cpuPerPoll);
     // It sends no validators, and is several times slower than the others: one short run shows that.
     const slowest = await measure('rounds', { ...workload, contender: 'rss-feed-emitter', news: [0, 1] });
     results.set('rss-feed-emitter', (figure) => figure(slowest));
