@@ -97,6 +97,8 @@ test.for([
   ['שלום', 'אבשלום', false],
 ])('the word %j in the title %j: %s', ([words, title, isMatch]) => {
   expect(keep({ words })(recordOf({ title })) !== null).toBe(isMatch);
+  // A long list is searched in another way.
+  expect(matches({ words: [...Array(20).fill('zzzzz'), words] }, recordOf({ title }).value)).toBe(isMatch);
 });
 
 test.for([

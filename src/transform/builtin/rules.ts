@@ -7,7 +7,7 @@ import type { RuleFilter, Transform } from '../../types/transform.js';
 import type { Routes, Rule, Rules, TextMatch } from '../../types/transform-spec.js';
 import { LIMITS, unlessTooCostly } from './limits.js';
 import { compilePattern, withPlainSeparators } from './patterns.js';
-import { Phrase, type Spelling, spellingOf } from './words.js';
+import { Phrase, SearchedText } from './words.js';
 
 type Field = 'title' | 'text' | 'author' | 'link' | 'categories';
 
@@ -23,7 +23,7 @@ const textOf = (text: string | undefined, type: ContentType | undefined) =>
 class Searched {
   readonly #texts: Partial<Record<Field, string[]>> = {};
   readonly #forPatterns: Partial<Record<Field, string[]>> = {};
-  readonly #forWords: Partial<Record<Field, Spelling[]>> = {};
+  readonly #forWords: Partial<Record<Field, SearchedText[]>> = {};
 
   constructor(readonly item: FeedItem) {}
 
@@ -42,9 +42,9 @@ class Searched {
     return this.#forPatterns[field];
   }
 
-  forWords(field: Field): Spelling[] {
-    this.#forWords[field] ??= this.#textsOf(field).map((text) =>
-      spellingOf(field === 'link' ? percentDecoded(text) : text),
+  forWords(field: Field): SearchedText[] {
+    this.#forWords[field] ??= this.#textsOf(field).map(
+      (text) => new SearchedText(field === 'link' ? percentDecoded(text) : text),
     );
     return this.#forWords[field];
   }
@@ -60,11 +60,13 @@ function found(match: TextMatch, caseSensitive: boolean, ...fields: Field[]): Co
   const patterns = entries
     .filter((entry) => typeof entry !== 'string')
     .map(({ pattern, flags = caseSensitive ? 'u' : 'iu' }) => compilePattern(pattern, flags));
+  const hasPhrase = (text: SearchedText) => phrases.some((phrase) => phrase.isIn(text));
+  const hasPattern = (text: string) => patterns.some((pattern) => pattern.test(text));
   return (searched) =>
     fields.some(
       (field) =>
-        phrases.some((phrase) => searched.forWords(field).some((text) => phrase.isIn(text))) ||
-        patterns.some((pattern) => searched.forPatterns(field).some((text) => pattern.test(text))),
+        (phrases.length > 0 && searched.forWords(field).some(hasPhrase)) ||
+        (patterns.length > 0 && searched.forPatterns(field).some(hasPattern)),
     );
 }
 

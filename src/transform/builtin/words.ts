@@ -1,14 +1,16 @@
 // Finds words and phrases as a reader would, in any script.
 import { squeeze } from '../../runtime/text.js';
 
-export const HYPHEN = /[\p{Pd}\u2043\u2212]/gu;
-export const SPACE = /[\p{Zs}\u200b]/gu;
+// These patterns run over all text. V8 is several times as fast if they begin with a rare character, so they look behind
+// only after it, and pass over the plain hyphen and space.
+export const HYPHEN = /[^\P{Pd}-]|[\u2043\u2212]/gu;
+export const SPACE = /[^\P{Zs} ]|\u200b/gu;
 /** Soft hyphens, word joiners, direction marks, and the stroke that stretches an Arabic word. */
 export const INVISIBLE = /[\u00ad\u0640\u061c\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]/g;
 
 /** Latin, Greek, Cyrillic, Hebrew and Arabic letters that may hold an accent. Other scripts spell with their marks. */
 const MAY_BE_ACCENTED = /[\u00c0-\u06ff\u1e00-\u1fff]+/g;
-const ACCENTS = /(?:(?=\p{M})[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0670])+/gu;
+const ACCENTS = /(?:[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0670](?<=\p{M}))+/gu;
 
 /** Letters that Unicode does not take apart, and signs that are written for one another. */
 const SAME: Record<string, string> = {
@@ -20,7 +22,7 @@ const SAME: Record<string, string> = {
 };
 const HAS_SAME = new RegExp(Object.keys(SAME).join('|'), 'g');
 /** The dots of ё and İ and the hamza of an alef, which writers leave out at will. */
-const OPTIONAL_MARK = /(?<=[еЕ])\u0308|(?<=[Ii])\u0307|(?<=\u0627)[\u0653-\u0655]/g;
+const OPTIONAL_MARK = /\u0308(?<=[еЕ].)|\u0307(?<=[Ii].)|[\u0653-\u0655](?<=\u0627.)/g;
 /** й, ў and ї are no forms of и, у and і. */
 const OWN_LETTER = /[иИуУ]\u0306|[іІ]\u0308/g;
 
@@ -34,7 +36,7 @@ export interface Spelling {
 }
 
 /** A raised number behind a word or a number is a footnote or a power. Behind a unit, as in m², it is part of it. */
-const RAISED_NUMBER = /(?<=\p{L}{3}|\d)[⁰¹²³⁴-⁹]/gu;
+const RAISED_NUMBER = /[⁰¹²³⁴-⁹](?<=(?:\p{L}{3}|\d).)/gu;
 
 /** In Unicode's compatible form, in which raised signs are letters and digits that must not join the word before. */
 const normalized = (text: string) =>
@@ -100,10 +102,56 @@ function wordOf(typed: string): Word {
   return { ...spellingOf(word), openStart: before !== undefined, openEnd: after !== undefined };
 }
 
+const RUN = 4;
+
+/** A hash of the `RUN` characters that begin there. */
+function runAt(text: string, at: number): number {
+  let hash = 0;
+  for (let n = 0; n < RUN; n++) hash = Math.imul(hash ^ text.charCodeAt(at + n), 0x9e3779b1);
+  return hash >>> 16;
+}
+
+const runsOf = (text: string) => Array.from({ length: text.length - RUN + 1 }, (_, at) => runAt(text, at));
+
+/** Noting a text's runs costs about as much as this many searches of it. */
+const FEW_SEARCHES = 8;
+
+/** A text in which many phrases may be looked for. One pass over it rules out most, so that each needs none. */
+export class SearchedText {
+  readonly spelling: Spelling;
+  #searches = 0;
+  /** A bit for the hash of each run in it. */
+  #runs: Uint8Array | undefined;
+
+  constructor(text: string) {
+    this.spelling = spellingOf(text);
+  }
+
+  /** False only if it lacks one of the runs. */
+  mayHave(runs: number[]): boolean {
+    if (++this.#searches <= FEW_SEARCHES) return true;
+    this.#runs ??= this.#noteRuns();
+    for (const run of runs) if (!((this.#runs[run >> 3] ?? 0) & (1 << (run & 7)))) return false;
+    return true;
+  }
+
+  #noteRuns(): Uint8Array {
+    const { folded } = this.spelling;
+    const bits = new Uint8Array(2 ** 13);
+    for (let at = 0; at + RUN <= folded.length; at++) {
+      const run = runAt(folded, at);
+      bits[run >> 3] = (bits[run >> 3] ?? 0) | (1 << (run & 7));
+    }
+    return bits;
+  }
+}
+
 /** A word or a phrase that a rule looks for. */
 export class Phrase {
   /** The ways to write it. */
   readonly #forms: Word[][];
+  /** Of the words of each form. */
+  readonly #runs: number[][];
   readonly #caseSensitive: boolean;
 
   constructor(typed: string, caseSensitive: boolean) {
@@ -117,13 +165,16 @@ export class Phrase {
         ? form.split(/(?<=[^ -])[ -](?=[^ -])/).map(wordOf)
         : [{ ...spellingOf(form), openStart: false, openEnd: false }],
     );
+    this.#runs = this.#forms.map((words) => words.flatMap(({ folded }) => runsOf(folded)));
     this.#caseSensitive = caseSensitive;
   }
 
   /** Whether the text has it as whole words. */
-  isIn(text: Spelling): boolean {
-    const { folded } = text;
-    return this.#forms.some((words) => {
+  isIn(searched: SearchedText): boolean {
+    return this.#forms.some((words, form) => {
+      if (!searched.mayHave(this.#runs[form] ?? [])) return false;
+      const text = searched.spelling;
+      const { folded } = text;
       const first = words[0]?.folded ?? '';
       for (let at = folded.indexOf(first); at >= 0 && at < folded.length; at = folded.indexOf(first, at + 1)) {
         if (this.#endOfWords(words, text, at) >= 0) return true;
@@ -133,7 +184,7 @@ export class Phrase {
   }
 
   /** Whether the text has nothing else. */
-  isAllOf(text: Spelling): boolean {
+  isAllOf({ spelling: text }: SearchedText): boolean {
     return this.#forms.some((words) => this.#endOfWords(words, text, 0) === text.folded.length);
   }
 
