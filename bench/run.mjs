@@ -8,6 +8,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { peers } from './contenders.mjs';
 import { corpusFeeds } from './corpus.mjs';
+import { features } from './features.mjs';
 import { kafkaCases } from './kafka.mjs';
 import { webCases } from './web.mjs';
 
@@ -169,6 +170,8 @@ const cases = {
     const detail = `${liveMiB.map(round).join(', ')} MiB after each 40,000`;
     report('200,000 polls: live memory, last against first', `${round(liveMiB.at(-1) / liveMiB[0])}×`, detail);
   },
+
+  features: () => features(report),
 
   ...kafkaCases({ measure, startServer, medians, report }),
 };
