@@ -25,13 +25,15 @@ const itemSchema = z.looseObject({
 
 /** Kafka Connect writes `null` for a missing value, where an item leaves the field out. An added field keeps its own. */
 const withoutNulls = (value: unknown, { shape }: z.ZodObject): unknown =>
-  isRecord(value)
+  isRecord(value) && Object.values(value).includes(null)
     ? Object.fromEntries(Object.entries(value).filter(([name, field]) => field !== null || !Object.hasOwn(shape, name)))
     : value;
 
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+
 function parseJson(value: Uint8Array): unknown {
   try {
-    return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(value));
+    return JSON.parse(utf8.decode(value));
   } catch {
     throw new RssSourceError('invalid', 'The value is not JSON in UTF-8. For another format, give a `deserializer`.');
   }
