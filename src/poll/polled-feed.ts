@@ -5,7 +5,7 @@ import { Outbox, type OutboxOwner } from '../deliver/outbox.js';
 import type { Delivery } from '../deliver/waiting-polls.js';
 import { asSourceError, errorStatus, RssSourceError } from '../runtime/errors.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
-import { deadPollAt, firstPollAt, graceMs, spread } from '../schedule/next-poll.js';
+import { deadPollAt, firstPollAt, graceMs } from '../schedule/next-poll.js';
 import type { Scheduled } from '../schedule/scheduler.js';
 import type { Slot } from '../schedule/slot.js';
 import type { PollResult, PollStats } from '../types/events.js';
@@ -51,8 +51,8 @@ export class PolledFeed implements Scheduled, OutboxOwner {
   #controller: AbortController | undefined;
   /** Those who have asked for a poll that has not begun yet. */
   #listeners: PollListener[] | undefined;
-  /** Its place among the feeds that were scheduled, until its second poll has been spread out by that. */
-  #rank: number | undefined;
+  /** From when it is scheduled until its first good poll. */
+  #isNew = false;
   /** When it would have been polled but for its host's pause. */
   #heldFrom: number | undefined;
   readonly #history = new PollHistory();
@@ -225,7 +225,8 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     const { scheduler } = this.#stages;
     if (this.#phase === 'idle' && scheduler.running && this.active && !this.#gone) {
       this.#phase = 'scheduled';
-      this.#rank = scheduler.enter(
+      this.#isNew = true;
+      scheduler.enter(
         this,
         this.feed.problem ? Date.now() + GIVEN_MS : this.#history.firstPollAt(this.feed.settings.timing, Date.now()),
       );
@@ -396,7 +397,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     } else if (scheduler.running && this.active && !this.#gone) {
       this.#phase = 'scheduled';
       const earliest = scheduler.retryAfter.turnOf(this.feed.host, now, this.#history.lastFetchAt);
-      const wantedAt = deferred ? Math.min(now, this.wantedAt) : this.#nextPollAt(ended, now);
+      const wantedAt = deferred ? Math.min(now, this.wantedAt) : this.#nextPollAt(ended, stats.lagMs, now);
       this.#heldFrom = earliest > Math.max(now, wantedAt) ? wantedAt : undefined;
       scheduler.set(this, Math.max(earliest, wantedAt));
       stats.nextPollInMs = this.dueAt - now;
@@ -405,12 +406,12 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     if (read) reporter.fetched(this.feed.publicUrl, error, failedBefore);
   }
 
-  #nextPollAt(ended: Ended, now: number): number {
-    const stretch = this.#rank === undefined ? 1 : spread(this.#rank, this.#stages.scheduler.entered);
+  #nextPollAt(ended: Ended, lagMs: number, now: number): number {
     const { timing } = this.feed.settings;
+    const stretch = this.#stages.scheduler.stretch(timing, this.#isNew ? Infinity : lagMs);
     const usual = this.#history.nextPollAt(ended, timing, this.#outbox, now, stretch);
     if (ended.error || ended.delivery?.error) return usual;
-    this.#rank = undefined;
+    this.#isNew = false;
     const leastMs = this.#stages.push?.leastIntervalMs(this, now);
     return leastMs ? Math.max(usual, firstPollAt(timing, now + leastMs * Math.max(1, stretch))) : usual;
   }

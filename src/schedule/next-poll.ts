@@ -14,6 +14,9 @@ const DEAD_INTERVAL_MS = 65 * MINUTE;
 /** Items come in bursts, so a poll is due once this share of the feed's document is expected to be new. */
 const WINDOW_SHARE = 1 / 3;
 
+/** Polls that queued up together would do so again an interval later, unless they are moved this much further apart. */
+const SPREAD_PER_LAG = 20;
+
 /** What an adaptive interval follows. */
 export interface Pace {
   rhythm: Rhythm;
@@ -73,11 +76,13 @@ export function nextPollAt(timing: Timing, now: number, stretch: number, pace: (
 }
 
 /**
- * The stretch for the second poll of the `index`th of `count` feeds. Steps of the golden ratio cover one whole interval
- * evenly, however many feeds there are; a handful of feeds need little spreading and get little.
+ * The stretch for the `index`th poll that is spread out, among `count` feeds. Steps of the golden ratio cover a span
+ * evenly, however many there are; a handful of feeds need little spreading and get little. The span is a whole interval
+ * after a first poll, for which `lagMs` is infinite, and otherwise grows with how late the poll began.
  */
-export function spread(index: number, count: number): number {
-  return 1 + (((index * 0.618033988749895 + 0.5) % 1) - 0.5) * Math.min(1, (count - 1) / 20);
+export function spread(timing: Timing, lagMs: number, index: number, count: number): number {
+  const share = lagMs === Infinity ? 1 : timing.kind === 'interval' ? (SPREAD_PER_LAG * lagMs) / timing.ms : 0;
+  return 1 + (((index * 0.618033988749895 + 0.5) % 1) - 0.5) * Math.min(1, share, (count - 1) / 20);
 }
 
 /** After `failures` failed polls in a row. A feed on a long interval or schedule is tried again well before it is due. */

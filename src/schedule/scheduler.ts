@@ -1,9 +1,13 @@
+import type { Timing } from '../config/feed.js';
 import type { MemoryBudget } from '../runtime/memory-budget.js';
 import { type Due, DueQueue } from './due-queue.js';
 import { type HostLimits, Hosts } from './hosts.js';
+import { spread } from './next-poll.js';
 import { PageTurns } from './page-turns.js';
 import { RetryAfter } from './retry-after.js';
 import type { Slot } from './slot.js';
+
+const ON_TIME_MS = 100;
 
 export interface Scheduled extends Due {
   /** Its time has come. */
@@ -21,6 +25,7 @@ export class Scheduler {
   readonly pages: PageTurns;
   #due: DueQueue<Scheduled> | undefined;
   #entered = 0;
+  #spread = 0;
   #closed = false;
 
   /** While the budget is full, no feed is admitted. */
@@ -42,11 +47,6 @@ export class Scheduler {
     return this.#due !== undefined;
   }
 
-  /** How many feeds have been scheduled for a first poll. */
-  get entered(): number {
-    return this.#entered;
-  }
-
   start(): void {
     this.#due ??= new DueQueue((feed) => feed.due());
   }
@@ -57,10 +57,15 @@ export class Scheduler {
     this.#due = undefined;
   }
 
-  /** Schedules a first poll, and gives the feed's place among all that were. */
-  enter(feed: Scheduled, dueAt: number): number {
+  /** Schedules a first poll. */
+  enter(feed: Scheduled, dueAt: number): void {
     this.set(feed, dueAt);
-    return this.#entered++;
+    this.#entered++;
+  }
+
+  /** By what to scale the interval after a poll that began so late. See `spread`. */
+  stretch(timing: Timing, lagMs: number): number {
+    return lagMs > ON_TIME_MS && this.#entered > 1 ? spread(timing, lagMs, this.#spread++, this.#entered) : 1;
   }
 
   set(feed: Scheduled, dueAt: number): void {

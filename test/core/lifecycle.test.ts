@@ -311,3 +311,16 @@ test('a reset holds although a poll is waiting behind the one that it calls off'
   await source.pollOnce();
   expect(fresh()).toEqual(['a']);
 });
+
+test('a poll that had to queue moves its next one, by more the later it began', async () => {
+  const { open, url } = await rig({ '*': () => new Promise((reply) => setTimeout(reply, 20, feedOf('a'))) });
+  const source = open({ feeds: Array.from({ length: 25 }, (_, n) => url(`/${n}`)), concurrencyPerHost: 1 });
+  const polls = [];
+  source.on('poll', (_, stats) => polls.push(stats));
+  await source.start();
+  await until(() => polls.length === 25);
+  await source.pollOnce();
+  const moves = polls.slice(25).map(({ lagMs, nextPollInMs }) => ({ lagMs, ms: Math.abs(nextPollInMs - 60_000) }));
+  expect(moves.filter(({ lagMs, ms }) => ms > (lagMs > 100 ? Math.min(30_000, 10 * lagMs) : 0))).toEqual([]);
+  expect(moves.filter(({ ms }) => ms > 500).length).toBeGreaterThan(5);
+});

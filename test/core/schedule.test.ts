@@ -9,6 +9,7 @@ import {
   nextPollAt,
   refusedPollAt,
   retryPollAt,
+  spread,
 } from '../../src/schedule/next-poll.js';
 import { emptyRhythm } from '../../src/schedule/rhythm.js';
 
@@ -216,4 +217,22 @@ test('a host whose replies were slow for a while is held to `concurrency` again'
   expect(open).toHaveLength(4);
   for (let n = 0; n < 6; n++) open.shift().release('ended');
   expect(open).toHaveLength(1);
+});
+
+test('polls that have queued up are on time from the next round on', () => {
+  const timing = { kind: 'interval', ms: MINUTE };
+  // One worker, busy for a third of each minute. First polls take six times as long, so the second ones fall overdue.
+  const feeds = Array.from({ length: 500 }, () => ({ dueAt: 0, isNew: true }));
+  const worstLags = Array(8).fill(0);
+  for (let [now, spreads] = [0, 0]; now < 7 * MINUTE; ) {
+    const feed = feeds.reduce((first, other) => (other.dueAt < first.dueAt ? other : first));
+    now = Math.max(now, feed.dueAt);
+    const [minute, lagMs] = [Math.floor(now / MINUTE), now - feed.dueAt];
+    worstLags[minute] = Math.max(worstLags[minute], lagMs);
+    now += feed.isNew ? 240 : 40;
+    const stretch = feed.isNew || lagMs > 100 ? spread(timing, feed.isNew ? Infinity : lagMs, spreads++, 500) : 1;
+    Object.assign(feed, { dueAt: now + MINUTE * stretch, isNew: false });
+  }
+  expect(worstLags[0]).toBeGreaterThan(50_000);
+  expect(Math.max(...worstLags.slice(3))).toBeLessThan(500);
 });
