@@ -203,7 +203,8 @@ async function measureFleet({ kafka, origin, folder }, count) {
     const copy = await cpuOfCall(() => JSON.parse(JSON.stringify(status)));
     const calls = [await cpuOfCall(() => source.status()), await cpuOfCall(() => list.status())];
     const feed = `${origin}/2/added`;
-    for (const label of ['status', 'status --json', 'feeds list', 'feeds export', 'preflight']) await command(label);
+    for (const label of ['status', 'status --all', 'status --json', 'feeds list', 'feeds export', 'preflight'])
+      await command(label);
     for (const verb of ['add', 'poll', 'pause', 'resume']) await command(`feeds ${verb} <feed>`, feed);
     await command('feeds update <feed>', feed, '--label', 'desk=harbour');
     await command('status <feed>', feed);

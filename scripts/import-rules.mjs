@@ -15,6 +15,8 @@ const STAGES = [...BASE, 'schedule', 'fetch', 'read', 'dedupe', 'legacy'];
 const DELIVERY = [...STAGES, 'transform', 'deliver', 'kafka'];
 const KAFKA_TYPES = ['deliver/link.js', 'kafka/types.js'];
 const PUBLIC = ['runtime', 'types', 'config/entry-points.js', 'index.js'];
+/** What `/feeds` exports but for OPML, which loads feedsmith. */
+const FEEDS_LESS_OPML = ['list/remote.js', 'feeds/discover.js'];
 const indexes = (...folders) => folders.map((folder) => `${folder}/index.js`);
 const ADD_ON = [...PUBLIC, 'kafka/client', ...indexes('stores', 'testing', 'ops', 'admin', 'consumer')];
 
@@ -54,7 +56,15 @@ const LAYERS = [
   ['consumer', [...ADD_ON, 'deliver/dead-letter.js']],
   ['connect', [...ADD_ON, 'legacy/connect/import-target.js']],
   ['feeds', [...PUBLIC, 'list/remote.js', 'source/inspect.js']],
-  ['cli', [...PUBLIC, 'source/inspect.js', ...indexes('feeds', 'ops', 'admin', 'testing', 'transform/builtin')]],
+  [
+    'cli',
+    [
+      ...PUBLIC,
+      ...FEEDS_LESS_OPML,
+      'source/inspect.js',
+      ...indexes('feeds', 'ops', 'admin', 'testing', 'transform/builtin'),
+    ],
+  ],
 ];
 
 const isWithin = (path, name) => `${path}/`.startsWith(`${name}/`);

@@ -1,6 +1,6 @@
 import { STATUS_CODES } from 'node:http';
 import { withPathTokens } from '../config/entry-points.js';
-import { type DiscoveredFeed, discoverFeeds } from '../feeds/index.js';
+import { type DiscoveredFeed, discoverFeeds } from '../feeds/discover.js';
 import { type FeedConfig, RssSourceError, type RssSourceOptions } from '../index.js';
 import { loadConfig } from './config.js';
 import { type FeedFlags, feedOptionsOf } from './feed-options.js';

@@ -1,7 +1,8 @@
 import pLimit from 'p-limit';
 import { feedSchema } from '../config/entry-points.js';
-import { createFeedList, type ExportedFeed, type FeedList, toOpml } from '../feeds/index.js';
+import type { ExportedFeed, FeedList } from '../feeds/index.js';
 import type { FeedConfig, FeedListConfig, FleetFeedStatus, RssSourceConfig } from '../index.js';
+import { createFeedList } from '../list/remote.js';
 import { DAY } from '../runtime/clock.js';
 import { loadConfig } from './config.js';
 import { type FeedFlags, feedOptionsOf } from './feed-options.js';
@@ -246,6 +247,7 @@ export async function exportList(session: Session, flags: SelectionFlags): Promi
     'Reading the list',
     async (list, config) => [await select(session, list, config, flags), await list.export(), config] as const,
   );
+  const { toOpml } = await import('../feeds/index.js');
   const keys = new Set(selected.feeds.map(nameOf));
   const feeds = exported.filter((feed) => keys.has(nameOf(feed)));
   terminal.result(feeds, () => {

@@ -1,5 +1,5 @@
 import { exportedSchema, feedKey, feedSchema, maskedHttp, problemsOf, refuse } from '../config/entry-points.js';
-import { type ExportedFeed, type FromOpmlOptions, fromOpml } from '../feeds/index.js';
+import type { ExportedFeed, FromOpmlOptions } from '../feeds/index.js';
 import { type FeedConfig, type ParamOptions, RssSourceError } from '../index.js';
 import { messageOf } from '../runtime/errors.js';
 import { loadConfig, readInput, textOf } from './config.js';
@@ -26,7 +26,8 @@ const entrySchema = feedSchema.extend(exportedSchema.shape);
 const SECRET_URL = "its URL has a secret, which is not stored in Kafka. Put that in a profile's query or http.auth";
 
 /** OPML, or the JSON that `feeds export --json` writes. */
-function entriesIn(bytes: Buffer, file: string, options: FromOpmlOptions): Entries {
+async function entriesIn(bytes: Buffer, file: string, options: FromOpmlOptions): Promise<Entries> {
+  const { fromOpml } = await import('../feeds/index.js');
   const text = textOf(bytes);
   const isJson = /^\s*[[{]/.test(text);
   try {
@@ -85,10 +86,11 @@ export async function importList(session: Session, file: string, flags: ImportFl
   const shared = feedOptionsOf(flags);
   refuse(problemsOf(feedSchema.partial(), shared, ['feed']));
   const bytes = await session.wait(`Reading ${file}`, () => readInput(session, file, FILE_MIB));
-  const read = (config: ParamOptions) => {
+  const read = async (config: ParamOptions) => {
     const publicParams = [...(config.publicParams ?? []), ...(shared.publicParams ?? [])];
     const secretParams = [...(config.secretParams ?? []), ...(shared.secretParams ?? [])];
-    return checked(entriesIn(bytes, file, { encoding: flags.encoding, publicParams, secretParams }), shared, config);
+    const entries = await entriesIn(bytes, file, { encoding: flags.encoding, publicParams, secretParams });
+    return checked(entries, shared, config);
   };
   const finish = (entries: Entries, data: object, show: () => void) => {
     terminal.result({ ...data, problems: entries.problems }, () => {
@@ -99,7 +101,7 @@ export async function importList(session: Session, file: string, flags: ImportFl
   };
 
   if (flags.dryRun) {
-    const entries = read(session.options.config === undefined ? {} : await loadConfig(session));
+    const entries = await read(session.options.config === undefined ? {} : await loadConfig(session));
     const feeds = entries.feeds.map(({ url, http, ...options }) => ({
       ...options,
       url: url.split('#')[0] as string,
@@ -109,7 +111,7 @@ export async function importList(session: Session, file: string, flags: ImportFl
   }
 
   const [entries, imported] = await withList(session, 'Storing the feeds', async (list, config, progress) => {
-    const entries = read(config);
+    const entries = await read(config);
     // A feed whose entry is damaged would be removed.
     if (flags.replace && hasFailed(entries)) return [entries, 0] as const;
     const feeds = withIds(entries.feeds, await list.list(), config);

@@ -1,6 +1,7 @@
 // The commands `explain` and `feeds resend`.
-import { createFeedList } from '../feeds/index.js';
+
 import { createRssSource, type FeedList, type FeedListConfig, type ItemOutcome, type ResendOptions } from '../index.js';
+import { createFeedList } from '../list/remote.js';
 import { loadConfig } from './config.js';
 import { keyOf, withList } from './feeds.js';
 import { EXIT, type ExitCode, type Session, usageError } from './session.js';

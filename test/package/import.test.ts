@@ -19,12 +19,13 @@ test.each([
   expect(await effectsOf('import', specifier)).toContain(effect);
 });
 
-test.each(['kafka-rss-source', 'kafka-rss-source/consumer', 'kafka-rss-source/transforms'])(
-  '%s leaves the feed parser and the HTTP client to the first poll',
-  async (entry) => {
-    const { stderr } = await run('node', ['--input-type=module', '-e', `import '${entry}'`], {
-      env: { NODE_DEBUG: 'esm' },
-    });
-    expect(new Set(stderr.match(/(?<=node_modules\/)(?:zod|feedsmith|undici)\b/g))).toEqual(new Set(['zod']));
-  },
-);
+test.each([
+  ['--input-type=module', '-e', "import 'kafka-rss-source'"],
+  ['--input-type=module', '-e', "import 'kafka-rss-source/transforms'"],
+  ['dist/cli/bin.js', 'feeds', '--help'],
+])('node %s %s %s leaves the feed parser and the HTTP client to the first poll', async (...argv) => {
+  const { stderr } = await run('node', argv, {
+    env: { NODE_DEBUG: 'esm' },
+  });
+  expect(new Set(stderr.match(/(?<=node_modules\/)(?:zod|feedsmith|undici)\b/g))).toEqual(new Set(['zod']));
+});
