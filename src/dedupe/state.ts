@@ -71,6 +71,8 @@ export interface Lease extends Hub {
   /** When it last verified or denied one. */
   answeredAt?: number;
   expiresAt?: number;
+  /** How many leases in a row were under a minute. */
+  briefLeases?: number;
   proven?: true;
   failed?: true;
 }

@@ -167,8 +167,9 @@ async function appendChanges(
   return {
     head: result.head,
     served: stages.push && { servedUrl: reply.servedUrl, viaPublicAddress: reply.viaPublicAddress, links: reply.links },
+    changes: changes.length,
     // An item that is offered again may be `new` too, but has an entry already.
-    news: changes.some(({ origin }) => !origin.before) ? 'new' : changes[0] && 'updated',
+    newItems: changes.filter(({ origin }) => !origin.before).length,
     seen: isBehind() ? undefined : outbox.state,
     appended,
   };

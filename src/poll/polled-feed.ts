@@ -230,6 +230,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
         this,
         this.feed.problem ? Date.now() + GIVEN_MS : this.#history.firstPollAt(this.feed.settings.timing, Date.now()),
       );
+      this.#stages.push?.scheduled(this);
     }
     this.#changed();
   }

@@ -11,6 +11,7 @@ export interface PushedFeed {
   readonly outbox: Outbox | undefined;
   readonly owned: boolean;
   readonly active: boolean;
+  load(): Promise<unknown>;
   flush(): void;
   pollNow(listener: () => void): void;
 }
@@ -20,11 +21,14 @@ export interface Findings {
   head?: KeptHead;
   /** Only with `push`. */
   served?: Served & Pick<FetchReply, 'links'>;
-  /** Whether it has a new item, or only edits. */
-  news?: 'new' | 'updated';
+  /** How many of its items are new or edited, and how many are new. */
+  changes?: number;
+  newItems?: number;
 }
 
 export interface PushHooks {
+  /** The feed was taken over, resumed, reset or given other options, and now waits for its first poll. */
+  scheduled(feed: PushedFeed): void;
   /** Gives true if the whole document is needed, to see whether it names a hub. */
   pollBegan(feed: PushedFeed, now: number): boolean;
   pollEnded(feed: PushedFeed, findings: Findings, now: number): void;

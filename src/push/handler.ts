@@ -17,6 +17,8 @@ export interface Receiver {
   pinged(callback: Callback): 'accepted' | 'forwarded' | 'dropped';
   /** Tells the same. `seconds` is the lease, and 0 for a denial. */
   answered(callback: Callback, seconds: number | undefined): boolean;
+  /** The hub is being told that the subscription is over. */
+  ended(callback: Callback): void;
   counted(outcome: PingOutcome): void;
   /** The host's framework has read a body before the handler could. */
   bodyTaken(): void;
@@ -48,7 +50,9 @@ async function takePing(request: IncomingMessage, callback: Callback, receiver: 
   }
   const [given, right] = [Buffer.from(hex, 'hex'), hmac.digest()];
   if (given.length !== right.length || !timingSafeEqual(given, right)) return 'bad-signature';
-  return receiver.seemsWanted(callback) || (await receiver.isWanted(callback)) ? receiver.pinged(callback) : 'ended';
+  if (receiver.seemsWanted(callback) || (await receiver.isWanted(callback))) return receiver.pinged(callback);
+  receiver.ended(callback);
+  return 'ended';
 }
 
 /** Answers a hub that asks whether a request was ours, or says that it has denied one. */

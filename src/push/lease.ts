@@ -1,7 +1,7 @@
 // A subscription as the feed's state has it, and when to ask the hub again. All pure.
 import type { Lease } from '../dedupe/state.js';
 import { backOffMs } from '../runtime/back-off.js';
-import { DAY, HOUR } from '../runtime/clock.js';
+import { DAY, HOUR, MINUTE } from '../runtime/clock.js';
 import type { PushStatus } from '../types/status.js';
 
 export const ASKED_LEASE_MS = 10 * DAY;
@@ -9,6 +9,8 @@ export const ASKED_LEASE_MS = 10 * DAY;
 const RENEW_MS = { least: 1000, most: ASKED_LEASE_MS / 2 };
 const LONGEST_LEASE_MS = 36_500 * DAY;
 const FIRST_RETRY_MS = 30_000;
+/** Each renewal writes the feed's state twice. After so many leases of under a minute, one an hour is asked for. */
+const MOST_BRIEF_LEASES = 60;
 
 /** The hub is being asked. If it has not verified that by `dueAt`, it has failed and is asked again. */
 export function requested(lease: Lease, now: number, random: number): Lease {
@@ -19,12 +21,16 @@ export function requested(lease: Lease, now: number, random: number): Lease {
   return { ...lease, attempts, dueAt: Math.round(now + backOffMs(attempts, FIRST_RETRY_MS, capMs, random)) };
 }
 
-export const failed = (lease: Lease): Lease => ({ ...lease, failed: true, proven: undefined });
+export function failed(lease: Lease, notBefore = 0): Lease {
+  return { ...lease, failed: true, proven: undefined, dueAt: Math.max(lease.dueAt, notBefore) };
+}
 
 export function verified(lease: Lease, at: number, seconds: number | undefined): Lease {
   const ms = Math.ceil(Math.min(LONGEST_LEASE_MS, seconds === undefined ? ASKED_LEASE_MS : seconds * 1000));
-  const dueAt = at + Math.max(RENEW_MS.least, Math.min(RENEW_MS.most, Math.ceil(ms / 2)));
-  return { ...lease, answeredAt: at, expiresAt: at + ms, dueAt, attempts: undefined, failed: undefined };
+  const briefLeases = ms < MINUTE ? (lease.briefLeases ?? 0) + 1 : undefined;
+  const leastMs = briefLeases && briefLeases > MOST_BRIEF_LEASES ? HOUR : RENEW_MS.least;
+  const dueAt = at + Math.max(leastMs, Math.min(RENEW_MS.most, Math.ceil(ms / 2)));
+  return { ...lease, answeredAt: at, expiresAt: at + ms, dueAt, briefLeases, attempts: undefined, failed: undefined };
 }
 
 export function denied(lease: Lease, at: number): Lease {

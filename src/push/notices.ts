@@ -1,5 +1,4 @@
 // How a process that a hub has called tells the feed's owner: through records beside the feed list's.
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { ListEditor } from '../list/editor.js';
 import { type Draft, type Notice, PUSH } from '../list/records.js';
 import { MINUTE } from '../runtime/clock.js';
@@ -18,10 +17,11 @@ export class Notices {
   /** The records that were just written, each with the notice that is to follow. */
   readonly #held = new Map<string, Notice | undefined>();
 
-  constructor(
-    private readonly editor: ListEditor,
-    private readonly signal: AbortSignal,
-  ) {}
+  constructor(private readonly editor: ListEditor) {}
+
+  pingOf(id: string): Notice | undefined {
+    return this.editor.view.get(recordOf(id, 'ping'));
+  }
 
   leaseOf(id: string): Notice | undefined {
     return this.editor.view.get(recordOf(id, 'verified'));
@@ -30,9 +30,14 @@ export class Notices {
   /** Writes the first notice at once. Of those that follow closely it writes the last, a little later. */
   send(notice: Notice): void {
     const record = recordOf(notice.id, notice.kind);
-    const isHeld = this.#held.has(record);
-    this.#held.set(record, notice);
-    if (!isHeld) this.#drain(record, notice.kind === 'ping' ? GAP_MS.ping : GAP_MS.lease).catch(() => {});
+    if (this.#held.has(record)) this.#held.set(record, notice);
+    else this.#write(record, notice);
+  }
+
+  /** Writes the notices that are held back, for a source that stops. */
+  flush(): void {
+    for (const [record, notice] of this.#held) if (notice) this.#write(record, notice);
+    this.#held.clear();
   }
 
   /** Tells all processes that a subscription is no longer wanted, or is wanted again. Resolves once that is stored. */
@@ -54,16 +59,20 @@ export class Notices {
     deleted.catch(() => {});
   }
 
-  async #drain(record: string, gapMs: number): Promise<void> {
-    for (let notice = this.#held.get(record); notice; notice = this.#held.get(record)) {
-      const value = notice;
-      this.#held.set(record, undefined);
-      // The editor tries a failed write again. Nothing more is queued behind it meanwhile.
-      const edit = (draft: Draft) => draft.get<Notice>(record)?.kind === 'ended' || draft.set(record, value);
-      this.editor.apply(edit).catch(() => {});
-      do await sleep(gapMs, undefined, { signal: this.signal, ref: false });
-      while (this.editor.log && this.editor.view.changes.has(record));
-    }
-    this.#held.delete(record);
+  #write(record: string, notice: Notice): void {
+    const { editor } = this;
+    this.#held.set(record, undefined);
+    const edit = (draft: Draft) => draft.get<Notice>(record)?.kind === 'ended' || draft.set(record, notice);
+    editor.apply(edit).catch(() => {});
+    const timer = setTimeout(
+      () => {
+        // The editor tries a failed write again. Nothing more is queued behind it meanwhile.
+        if (this.#held.has(record) && editor.log && editor.view.changes.has(record)) return timer.refresh();
+        const next = this.#held.get(record);
+        this.#held.delete(record);
+        if (next) this.#write(record, next);
+      },
+      GAP_MS[notice.kind === 'ping' ? 'ping' : 'lease'],
+    ).unref();
   }
 }

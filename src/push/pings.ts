@@ -6,9 +6,11 @@ const WAITS_MS = [PING_GAP_MS, 5000, 20_000, 80_000, 320_000];
 /** When one feed's pings call for a fetch. */
 export class Pings {
   lastAt: number | undefined;
-  /** The fetches made since the last ping; absent once that has brought a new item, or was given up. */
+  /** The fetches made since the last ping; absent once the pings have brought their items, or were given up. */
   #fetches: number | undefined;
   #fetchedAt = -Infinity;
+  /** The pings since a poll last found a new item. Each may stand for an item of its own. */
+  #count = 0;
 
   get dueAt(): number {
     return this.#fetches === undefined ? Infinity : Math.max(0, this.#fetchedAt + (WAITS_MS[this.#fetches] ?? 0));
@@ -17,6 +19,7 @@ export class Pings {
   add(now: number): void {
     this.lastAt = now;
     this.#fetches = 0;
+    this.#count++;
   }
 
   /** Any poll that begins after a ping serves it, but only one that was due counts as fetching it again. */
@@ -27,9 +30,11 @@ export class Pings {
   }
 
   /** Tells whether a ping had announced whatever the poll found. One that came meanwhile still gets its fetch. */
-  pollEnded(foundNewItem: boolean): boolean {
+  pollEnded(newItems: number): boolean {
     const fetches = this.#fetches;
-    if (fetches && (foundNewItem || fetches >= WAITS_MS.length)) this.#fetches = undefined;
+    const isOver = fetches && (newItems >= Math.max(1, this.#count) || fetches >= WAITS_MS.length);
+    if (isOver) this.#fetches = undefined;
+    if (isOver || (fetches && newItems > 0)) this.#count = 0;
     return fetches !== undefined;
   }
 }

@@ -4,7 +4,6 @@ import { type Lease, withFields } from '../dedupe/state.js';
 import type { ListFollower } from '../list/follower.js';
 import type { Notice } from '../list/records.js';
 import { isoTime } from '../poll/poll-history.js';
-import type { PolledFeed } from '../poll/polled-feed.js';
 import type { PolledFeeds } from '../poll/polled-feeds.js';
 import type { Findings, PushedFeed, PushHooks } from '../poll/push-hooks.js';
 import type { Events } from '../poll/reporter.js';
@@ -56,7 +55,8 @@ export class Subscriber implements PushHooks, Receiver {
     this.#pollIntervalMs = options.pollIntervalMs ?? 15 * MINUTE;
     this.#callbacks = new Callbacks(stages.settings.name, options);
     this.#client = new HubClient(stages, this.#callbacks, signal);
-    this.#notices = new Notices(follower.list.editor, signal);
+    this.#notices = new Notices(follower.list.editor);
+    signal.addEventListener('abort', () => this.#notices.flush());
     this.#shared = {
       idOf: ({ feed }, hub) => this.#callbacks.idOf(feed.key, hub),
       subscribe: (feed, lease, begin) => this.#subscribe(feed, lease, begin),
@@ -77,13 +77,19 @@ export class Subscriber implements PushHooks, Receiver {
       requests.stop();
       clearInterval(sweeping);
     });
-    this.assigned();
   }
 
-  /** A feed that has become ours is polled at once, which takes up its lease, unless it is on a cron schedule. */
-  assigned(): void {
-    const waiting = this.#parts.feeds.owned().filter(({ feed }) => feed.settings.timing.kind === 'cron');
-    for (const feed of waiting) this.#withState(feed, (subscription) => subscription.review());
+  /** Any other feed is polled at once, which does all this. */
+  scheduled(feed: PushedFeed): void {
+    if (feed.feed.settings.timing.kind !== 'cron') return;
+    this.#withState(feed, () => {
+      const subscription = this.#follow(feed, {}, Date.now());
+      const lease = feed.outbox?.state.hub;
+      // The feed may have had no owner when this came.
+      const ping = lease && this.#notices.pingOf(lease.id);
+      if (ping && ping.at > (subscription?.pings.lastAt ?? 0)) subscription?.take(ping);
+      subscription?.review();
+    });
   }
 
   handle(request: IncomingMessage, response: ServerResponse): void {
@@ -93,11 +99,14 @@ export class Subscriber implements PushHooks, Receiver {
   /** A notice has come, from this process or another. */
   noticed(notice: Notice): void {
     const feed = this.#parts.feeds.get(notice.key);
-    if (feed?.owned && notice.kind !== 'ended') this.#withState(feed, (subscription) => subscription.take(notice));
+    if (!feed?.owned || notice.kind === 'ended') return;
+    this.#withState(feed, () => feed.outbox?.state.hub && this.#subscriptionOf(feed).take(notice));
   }
 
   removed(feed: PushedFeed): void {
-    const lease = feed.outbox?.state.hub ?? this.#subscriptions.get(feed)?.lastLease;
+    const subscription = this.#subscriptions.get(feed);
+    const lease = feed.outbox?.state.hub ?? subscription?.lastLease;
+    if (subscription) this.#requests?.delete(subscription);
     if (lease && feed.owned) this.#unsubscribe(feed, lease);
   }
 
@@ -108,22 +117,9 @@ export class Subscriber implements PushHooks, Receiver {
   }
 
   pollEnded(polled: PushedFeed, findings: Findings, now: number): void {
-    const { feed, outbox } = polled;
-    if (!outbox || feed.problem) return;
-    const stored = outbox.state.hub;
-    // Without a document, what the last one said still holds.
-    const kept = stored?.namedBy || stored === null ? stored : undefined;
-    const named = findings.served ? (namedHub(feed, findings.served, findings.head?.value) ?? null) : kept;
-    const found = configuredHub(feed) ?? named;
-    const hub = found && !mayUseHub(feed) ? undefined : found;
-    if (!hub && !stored) {
-      outbox.refresh(withFields(outbox.state, { hub }));
-      return;
-    }
-    const subscription = this.#subscriptionOf(polled);
-    subscription.polled(findings, now);
-    subscription.follow(hub, now);
-    subscription.review();
+    const subscription = this.#follow(polled, findings, now);
+    subscription?.polled(findings, now);
+    subscription?.review();
   }
 
   leastIntervalMs({ outbox }: PushedFeed, now: number): number {
@@ -158,7 +154,7 @@ export class Subscriber implements PushHooks, Receiver {
   pinged(callback: Callback): 'accepted' | 'forwarded' | 'dropped' {
     const notice: Notice = { kind: 'ping', id: callback.id, key: callback.key, at: Date.now() };
     if (!this.#canTell(callback)) return 'dropped';
-    const isOurs = this.#parts.feeds.get(callback.key)?.owned;
+    const isOurs = this.#isOurs(callback);
     if (isOurs) this.noticed(notice);
     else this.#notices.send(notice);
     return isOurs ? 'accepted' : 'forwarded';
@@ -169,6 +165,11 @@ export class Subscriber implements PushHooks, Receiver {
     const { id, key } = callback;
     this.#notices.send({ kind: seconds === 0 ? 'denied' : 'verified', id, key, at: Date.now(), seconds });
     return true;
+  }
+
+  /** Should the feed come back, its state has a lease that the hub has dropped. */
+  ended({ id, key }: Callback): void {
+    if (this.#notices.leaseOf(id)?.kind !== 'ended') this.#notices.send({ kind: 'ended', id, key, at: Date.now() });
   }
 
   counted(outcome: PingOutcome): void {
@@ -183,9 +184,32 @@ export class Subscriber implements PushHooks, Receiver {
     this.#toldOfBody = true;
   }
 
-  #canTell({ key }: Callback): boolean {
-    const { feeds, follower } = this.#parts;
-    return !!this.#requests && (!!follower.list.editor.log || feeds.get(key)?.owned === true);
+  #isOurs({ key }: Callback): boolean {
+    return !!this.#requests && this.#parts.feeds.get(key)?.owned === true;
+  }
+
+  /** A source that is still starting can write to the list's log. */
+  #canTell(callback: Callback): boolean {
+    const { follower, signal } = this.#parts;
+    return !signal.aborted && (!!follower.list.editor.log || this.#isOurs(callback));
+  }
+
+  /** Brings the lease in line with the feed's options and with its document, if there is one. */
+  #follow(polled: PushedFeed, { served, head }: Findings, now: number): Subscription | undefined {
+    const { feed, outbox } = polled;
+    if (!outbox || feed.problem) return undefined;
+    const stored = outbox.state.hub;
+    // Without a document, what the last one said still holds.
+    const kept = stored?.namedBy || stored === null ? stored : undefined;
+    const found = configuredHub(feed) ?? (served ? (namedHub(feed, served, head?.value) ?? null) : kept);
+    const hub = found && !mayUseHub(feed) ? undefined : found;
+    if (!hub && !stored) {
+      outbox.refresh(withFields(outbox.state, { hub }));
+      return undefined;
+    }
+    const subscription = this.#subscriptionOf(polled);
+    subscription.follow(hub, now);
+    return subscription;
   }
 
   #subscriptionOf(feed: PushedFeed): Subscription {
@@ -195,8 +219,8 @@ export class Subscriber implements PushHooks, Receiver {
   }
 
   /** A state that cannot be loaded is the next poll's to report. */
-  #withState(feed: PolledFeed, work: (subscription: Subscription) => void): void {
-    const run = () => this.#requests && feed.outbox?.state.hub && work(this.#subscriptionOf(feed));
+  #withState(feed: PushedFeed, work: () => void): void {
+    const run = () => this.#requests && work();
     if (feed.outbox) run();
     else if (this.#requests) feed.load().then(run, () => {});
   }

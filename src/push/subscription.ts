@@ -1,8 +1,8 @@
 import { type Hub, type Lease, withFields } from '../dedupe/state.js';
 import type { Notice } from '../list/records.js';
 import type { Findings, PushedFeed } from '../poll/push-hooks.js';
-import { HOUR, MINUTE } from '../runtime/clock.js';
-import { messageOf } from '../runtime/errors.js';
+import { DAY, HOUR, MINUTE } from '../runtime/clock.js';
+import { asSourceError } from '../runtime/errors.js';
 import type { Due } from '../schedule/due-queue.js';
 import { denied, failed, missedNews, requested, stateOf, verified } from './lease.js';
 import { Pings } from './pings.js';
@@ -47,18 +47,18 @@ export class Subscription implements Due {
     return this.feed.outbox?.state.hub ?? undefined;
   }
 
-  /** A feed that is not polled ignores pings, and lets its lease run out. Its next poll takes both up again. */
+  /** A feed that is not polled ignores pings, and lets its lease run out. Both are taken up again with its polls. */
   get #isPolled(): boolean {
     const { active, feed, outbox } = this.feed;
     return active && !feed.problem && outbox?.state.goneAt === undefined;
   }
 
   /** Judges the hub by what a poll has found. The first poll here may find what was announced to the last owner. */
-  polled({ news }: Findings, now: number): void {
-    const [lease, isAnnounced] = [this.#lease, this.pings.pollEnded(news === 'new')];
-    if (news && isAnnounced) this.#prove(now);
+  polled({ changes, newItems = 0 }: Findings, now: number): void {
+    const [lease, isAnnounced] = [this.#lease, this.pings.pollEnded(newItems)];
+    if (changes && isAnnounced) this.#prove(now);
     // Many publishers announce no edits.
-    else if (lease && news === 'new' && this.#hasPolled) {
+    else if (lease && newItems > 0 && this.#hasPolled) {
       if (lease.proven) this.#missedAt = now;
       this.#save(missedNews(lease));
     }
@@ -130,9 +130,10 @@ export class Subscription implements Due {
     try {
       await this.parts.subscribe(this.feed, lease, begin);
     } catch (error) {
-      const still = current();
+      const [still, { message, retryAfterMs }] = [current(), asSourceError(error, 'network')];
+      const notBefore = retryAfterMs && Date.now() + Math.min(DAY, retryAfterMs);
       // Some hubs verify before they answer.
-      if (still?.attempts) this.#fail(failed(still), messageOf(error));
+      if (still?.attempts) this.#fail(failed(still, notBefore), message);
     }
     this.#isAsking = false;
     this.review();

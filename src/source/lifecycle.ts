@@ -346,7 +346,6 @@ export class Lifecycle {
         assigned: (partitions) => {
           this.assignment.assigned(partitions, link);
           this.follower.requests.beginAll();
-          this.push?.assigned();
           return this.#handOver.sent();
         },
         lost: () => this.assignment.lost(),

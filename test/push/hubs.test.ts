@@ -51,6 +51,18 @@ describe("Google's hub, with YouTube", () => {
     expect(fresh()).toEqual(['a', 'b']);
   });
 
+  test('a feed that shows the first of two announced items is fetched again for the second', async () => {
+    const { hub, subscribe, polled, publish, sink } = await pushRig();
+    const source = await subscribe();
+    await source.pause();
+    await Promise.all([hub.ping(), hub.ping()]);
+    publish('ba');
+    await source.resume();
+    await polled(2);
+    publish('cba');
+    await until(() => sink.records.length === 3);
+  });
+
   test('a verified subscription that stays silent slows no poll', async () => {
     const { subscribe, publish, sink, status } = await pushRig({ pollIntervalMs: 20 });
     await subscribe();

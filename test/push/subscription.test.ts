@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import fc from 'fast-check';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { systemNetwork } from '../../src/fetch/network.js';
 import { createRssSource } from '../../src/index.js';
 import { denied, missedNews, requested, verified } from '../../src/push/lease.js';
@@ -92,6 +92,47 @@ test('subscribes again under a new push.url or secret', async () => {
   expect(new Set(hub.verified.map(({ callback }) => callback)).size).toBe(3);
 });
 
+describe('between the polls of a cron schedule', () => {
+  /** Subscribes, and then opens a source that does not poll. */
+  async function restarted(config = () => ({})) {
+    const rig = await pushRig();
+    rig.hub.leaseSeconds = 2;
+    await (await rig.subscribe()).stop();
+    const source = rig.open({ schedule: '0 0 1 1 *', ...config(rig) });
+    rig.front.routes['*'] = (request, response) => void source.pushHandler(request, response);
+    return { ...rig, source, status: () => source.status().feeds[0].push };
+  }
+
+  test('a new secret subscribes again', async () => {
+    const { source, hub, publish, sink } = await restarted(({ push }) => ({ push: { ...push, secret: `${SECRET}!` } }));
+    await source.start();
+    await until(() => hub.verified.at(-1).callback !== hub.verified[0].callback);
+    publish('ba');
+    await hub.ping();
+    await until(() => sink.records.length === 2);
+  });
+
+  test.each([{ hub: false }, { http: { auth: { type: 'bearer', token: 'abc' } } }])(
+    '%j ends the subscription',
+    async (changes) => {
+      const { source, hub, url, status } = await restarted();
+      await source.start();
+      await source.updateFeed(url(), changes);
+      await until(() => hub.modes().includes('unsubscribe'));
+      expect(status()).toBeNull();
+    },
+  );
+
+  test('a resumed feed renews its lease', async () => {
+    const { source, status } = await restarted();
+    await source.pause();
+    await source.start();
+    await until(() => status().state === 'pending');
+    await source.resume();
+    await until(() => status().state === 'active');
+  });
+});
+
 test('follows a changed topic and hub, and leaves a hub that is no longer named', async () => {
   const { hub, subscribe, routes, url, status } = await pushRig();
   const other = await scriptedHub();
@@ -147,6 +188,16 @@ test.each([
     expect(events.warning).toMatchObject([{ code: 'hub', message: expect.stringMatching(why) }]);
   },
 );
+
+test("a hub's Retry-After puts off the next request", async () => {
+  const { hub, start, reaches, store } = await pushRig();
+  hub.answer = () => ({ status: 503, headers: { 'retry-after': '7200' } });
+  const source = await start();
+  await reaches('failed');
+  await source.stop();
+  const [, dueAt] = /"dueAt":(\d+)/.exec([...store.values.values()].join());
+  expect(dueAt - Date.now()).toBeCloseTo(2 * HOUR, -5);
+});
 
 test('a proven hub slows the polls, until it misses news or fails', async () => {
   const { hub, subscribe, publish, reaches, status, polled, routes, url } = await pushRig({ pollIntervalMs: 60_000 });
@@ -260,7 +311,7 @@ test('however pings and polls fall, pings cause at most one fetch in 5 s, each i
     let [now, unserved] = [0, false];
     const poll = (news) => {
       pings.pollBegan(now);
-      pings.pollEnded(news);
+      pings.pollEnded(Number(news));
       unserved = false;
     };
     const runTo = (end, news) => {
@@ -299,4 +350,13 @@ test('a lease is renewed within five days, and within one once the hub has misse
   const lease = verified({ dueAt: 0 }, 0, 1e30);
   expect([lease.dueAt, missedNews(lease).dueAt, denied(lease, 0).dueAt]).toEqual([5 * DAY, DAY, HOUR]);
   expect([new Date(lease.expiresAt).getUTCFullYear(), verified(lease, 0, 0.001).dueAt]).toEqual([2069, 1000]);
+});
+
+test('a hub whose leases last seconds is soon asked only once an hour', () => {
+  const requestsInADay = (seconds) => {
+    let [lease, count] = [{ dueAt: 0 }, 0];
+    for (; lease.dueAt < DAY; count++) lease = verified(requested(lease, lease.dueAt, 0), lease.dueAt, seconds);
+    return count;
+  };
+  expect([1, 30, 3600].map(requestsInADay)).toEqual([84, 84, 48]);
 });
