@@ -1,5 +1,5 @@
 import { STATUS_CODES } from 'node:http';
-import { withPathTokens } from '../config/entry-points.js';
+import { originsLine, withPathTokens } from '../config/entry-points.js';
 import { type DiscoveredFeed, discoverFeeds } from '../feeds/discover.js';
 import { type FeedConfig, RssSourceError, type RssSourceOptions } from '../index.js';
 import { loadConfig } from './config.js';
@@ -7,7 +7,7 @@ import { type FeedFlags, feedOptionsOf } from './feed-options.js';
 import { errorData } from './polls.js';
 import { EXIT, type ExitCode, type Session } from './session.js';
 import { count, type Terminal } from './terminal.js';
-import { resolved, type Trial, type TrialConfig, tryFeed } from './trial.js';
+import { asStored, resolved, type Trial, type TrialConfig, tryFeed } from './trial.js';
 
 export interface CheckFlags extends Pick<FeedFlags, 'profile' | 'options'> {
   limit: number;
@@ -25,12 +25,13 @@ interface Report {
 
 const FORMATS = { rss: 'RSS', atom: 'Atom', json: 'JSON Feed' };
 
-/** A feed of the config by its id or URL, else the URL. A bare host is taken for `https:`. */
-function feedNamed(name: string, feeds: RssSourceOptions['feeds']): FeedConfig {
+function configuredFeed(name: string, feeds: RssSourceOptions['feeds']): FeedConfig | undefined {
   const isNamed = (feed: unknown) => Object(feed).id === name || Object(feed).url === name;
-  const configured = Array.isArray(feeds) ? (feeds.find(isNamed) as FeedConfig | undefined) : undefined;
-  return configured ?? { url: /^[^/]*:\/\/|^[^./:]*$/.test(name) ? name : `https://${name}` };
+  return Array.isArray(feeds) ? (feeds.find(isNamed) as FeedConfig | undefined) : undefined;
 }
+
+/** A bare host is taken for `https:`. */
+const urlOf = (name: string) => (/^[^/]*:\/\/|^[^./:]*$/.test(name) ? name : `https://${name}`);
 
 /**
  * A feed that a page led to gets the page's credentials only if it is at the same origin. Its name is looked up again,
@@ -62,7 +63,7 @@ async function examine(config: TrialConfig, feed: FeedConfig, signal: AbortSigna
   const report: Report = { otherFeeds: [], otherErrors: [] };
   const first = await tryFeed(config, feed, signal);
   if (!(first instanceof RssSourceError)) return { ...report, trial: first };
-  const { url, publicUrl, disguised, http, settings } = resolved(config, feed);
+  const { url, publicUrl, disguised, http, settings, redact } = resolved(config, feed);
   // Any part of a disguised URL may be secret, and would show in the URLs that are found.
   if (disguised || !(first.advertised || first.status === 404 || first.status === 410))
     return { ...report, error: first };
@@ -74,12 +75,13 @@ async function examine(config: TrialConfig, feed: FeedConfig, signal: AbortSigna
     if (error.message !== first.message) onError(error);
     return [];
   });
-  const [best, ...otherFeeds] = found;
+  const [best] = found;
+  const shown = found.map((other) => ({ ...other, url: redact(other.url) }));
   // A URL that is missing has failed, even if its site has a feed elsewhere.
-  if (!best || !first.advertised) return { ...report, error: first, otherFeeds: found };
+  if (!best || !first.advertised) return { ...report, error: first, otherFeeds: shown };
   const second = await tryFeed(...following(config, feed, best), signal);
   const outcome = second instanceof RssSourceError ? { error: second } : { trial: second };
-  return { ...report, ...outcome, foundAt: publicUrl, otherFeeds };
+  return { ...report, ...outcome, foundAt: publicUrl, otherFeeds: shown.slice(1) };
 }
 
 function showTrial(terminal: Terminal, trial: Trial, foundAt: string | undefined, limit: number): void {
@@ -106,15 +108,24 @@ function showTrial(terminal: Terminal, trial: Trial, foundAt: string | undefined
 
 export async function check(session: Session, name: string, flags: CheckFlags): Promise<ExitCode> {
   const { terminal, options, io } = session;
-  // Only on request: the config's credentials would go to whatever URL is checked.
+  // Only on request: with no stored list, the config's credentials go to whatever URL is checked.
   const loaded: Partial<RssSourceOptions> = options.config === undefined ? {} : await loadConfig(session);
   const { feeds = [], kafka, sink, offsetStore, transaction, tasks, deadLetterTopic, ...rest } = loaded;
   const config = { ...rest, logger: options.verbose ? terminal.logger('debug') : { warn() {}, error() {} } };
-  const feed = { ...feedNamed(name, feeds), ...feedOptionsOf(flags) };
+  const configured = configuredFeed(name, feeds);
+  const feed = { ...(configured ?? { url: urlOf(name) }), ...feedOptionsOf(flags) };
+  if (kafka && !offsetStore && !configured) {
+    const { http, settings, url } = asStored(config, feeds, { url: feed.url, profile: feed.profile });
+    if (settings.withheld) {
+      config.http = http;
+      terminal.note(
+        `The config's credentials are not sent. If they are for this server, add ${originsLine(new URL(url))}`,
+      );
+    }
+  }
   const report = await session.wait('Fetching', () => examine(config, feed, io.signal));
 
-  const { trial, error, foundAt, otherErrors } = report;
-  const otherFeeds = report.otherFeeds.map((other) => ({ ...other, url: terminal.redact(other.url) }));
+  const { trial, error, foundAt, otherFeeds, otherErrors } = report;
   const data = {
     ok: !error,
     error: error && errorData(error),

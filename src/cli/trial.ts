@@ -1,5 +1,5 @@
 // Polls one feed with a real source that writes to memory, and says what is odd about it.
-import { resolveConfig, tokenLikeParts } from '../config/entry-points.js';
+import { confineFeed, resolveConfig, tokenLikeParts } from '../config/entry-points.js';
 import {
   createRssSource,
   type FeedConfig,
@@ -69,6 +69,11 @@ const inMemory = (config: TrialConfig, feed: FeedConfig) => ({
 /** The feed with the source's options and its profile laid under its own. Throws if any is wrong. */
 export function resolved(config: TrialConfig, feed: FeedConfig) {
   return resolveConfig(inMemory(config, feed)).feeds[0] as ReturnType<typeof resolveConfig>['feeds'][number];
+}
+
+/** The feed as a source with these `feeds` would poll it from its stored list. Throws if it would refuse to. */
+export function asStored(config: TrialConfig, feeds: RssSourceOptions['feeds'], feed: FeedConfig) {
+  return confineFeed(resolved(config, feed), resolveConfig({ ...inMemory(config, feed), feeds }).settings);
 }
 
 async function withSource<T>(

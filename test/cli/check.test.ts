@@ -158,6 +158,36 @@ test("uses a config's feed and credentials only on request, sends them to its or
   expect(other.requests.map(({ headers }) => headers['x-api-key'])).toEqual([undefined, undefined, undefined]);
 });
 
+test('a config with a stored list lends its credentials only to the origins that it names', async () => {
+  const [named, stranger] = [await serve({ '/feed': SOUND }), await serve({ '/feed': SOUND, '/p?u=pw': SOUND })];
+  const config = {
+    kafka: { brokers: ['127.0.0.1:1'] },
+    http: { auth: { type: 'bearer', token: 'tok3n-Zr81vQx0' } },
+    origins: [new URL(named.url()).origin],
+    profiles: { p: { query: { u: 'pw' } } },
+  };
+  const cwd = folderWith({ 'c.json': JSON.stringify(config) });
+  const check = (...args) => cli(['check', '-c', 'c.json', ...args], { cwd });
+  const line = `origins: ['${new URL(stranger.url()).origin}']`;
+  expect(await check(stranger.url('/p'), '--profile', 'p')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining(line),
+  });
+  expect(await check(stranger.url())).toMatchObject({ code: 0, stderr: expect.stringContaining(line) });
+  expect(await check(named.url())).toMatchObject({ code: 0, stderr: '' });
+  const logins = ({ requests }) => [...new Set(requests.map(({ headers }) => headers.authorization))];
+  expect([logins(named), logins(stranger)]).toEqual([['Bearer tok3n-Zr81vQx0'], [undefined]]);
+});
+
+test('prints no secret of a URL that is missing at first and then found', async () => {
+  const secret = 'Zr81vQx0Lm40';
+  const site = await serve({ '*': () => (site.requests.length > 1 ? SOUND : { status: 404 }) });
+  const cwd = folderWith({ 'c.yml': `profiles: { p: { query: { u: ${secret} } } }` });
+  const { all } = await cli(['check', site.url(), '-c', 'c.yml', '--profile', 'p'], { cwd });
+  expect(all).toContain('Also found');
+  expect(all).not.toContain(secret);
+});
+
 test("runs a YAML config's transforms, and keeps a profile's query secret", async () => {
   const site = await serve({
     '/?u=Zr81vQx0Lm40': page('/feed?u=Zr81vQx0Lm40'),
