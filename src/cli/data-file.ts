@@ -5,13 +5,15 @@ import { type Io, usageError } from './session.js';
 
 const REFERENCE = /\$\$\{|\$\{([^}\n]*)(\}?)/g;
 const VARIABLE = /^([a-z_]\w*)(?::-(.*))?$/i;
-const COLON = /[ \t]*:/y;
+/** After a `?` key, the colon is on a later line. */
+const COLON = /[ \t]*:|\s*:\s/y;
 /** Roughly in bytes of memory, with every alias written out. 100,000 feeds with eight options each fit. */
 const SIZE = { most: 80 * 1024 * 1024, scalar: 24, collection: 64, listItem: 128, variable: 128 };
 const MOST_PROBLEMS = 20;
 
-const { merge } = (yaml as unknown as { types: { merge: yaml.Type } }).types;
-const schema = yaml.CORE_SCHEMA.extend({ implicit: [merge] });
+const { types } = yaml as unknown as { types: Record<'merge' | 'binary' | 'timestamp', yaml.Type> };
+/** `!!binary` is the only way to write `tls.pfx`. */
+const schema = yaml.CORE_SCHEMA.extend({ implicit: [types.merge], explicit: [types.binary, types.timestamp] });
 
 /** js-yaml's reasons quote the text, so only these few are told apart. */
 function faultOf({ reason }: yaml.YAMLException): string {
@@ -97,7 +99,8 @@ export function parseData(text: string, name: string, env?: Io['env']): unknown 
   try {
     // Merged keys count toward the size.
     const options = { schema, listener, maxTotalMergeKeys: -1 };
-    const data = yaml.load(source + text.slice(end), options);
+    const [data, ...others] = yaml.loadAll(source + text.slice(end), null, options);
+    if (others.some((other) => other !== null)) problems.add(`${name} has a second document after a line of ---`);
     if (problems.size === 0) return data;
   } catch (error) {
     if (!(error instanceof yaml.YAMLException)) throw error;

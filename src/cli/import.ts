@@ -22,21 +22,38 @@ interface Entries {
 
 /** As much as `fromOpml` takes. */
 const FILE_MIB = 64;
+const MOST_ENTRIES = 250_000;
+const MOST_NAMED = 5;
+/** Each takes many times its length in memory. */
+const MOST_JSON_VALUES = 3_000_000;
 const entrySchema = feedSchema.extend(exportedSchema.shape);
 const SECRET_URL = "its URL has a secret, which is not stored in Kafka. Put that in a profile's query or http.auth";
 
+function jsonEntriesIn(text: string, file: string): ExportedFeed[] {
+  const tooLarge = (limit: string) => usageError(`${file} is too large: it has over ${limit}`);
+  for (let values = 0, start = /[,[{]/g; start.test(text); ) {
+    if (++values > MOST_JSON_VALUES) throw tooLarge('3 million values');
+  }
+  let feeds: unknown;
+  try {
+    feeds = JSON.parse(text);
+  } catch {
+    // Refused below. JSON's own message quotes the file, which may hold secrets.
+  }
+  if (!Array.isArray(feeds)) throw usageError(`${file} is not a JSON list of URLs or { "url" } objects`);
+  if (feeds.length > MOST_ENTRIES) throw tooLarge('250,000 entries');
+  return feeds.map((feed) => (typeof feed === 'string' ? { url: feed } : typedFeed(feed)));
+}
+
 /** OPML, or the JSON that `feeds export --json` writes. */
 async function entriesIn(bytes: Buffer, file: string, options: FromOpmlOptions): Promise<Entries> {
-  const { fromOpml } = await import('../feeds/index.js');
   const text = textOf(bytes);
-  const isJson = /^\s*[[{]/.test(text);
+  if (/^\s*[[{]/.test(text)) return { feeds: jsonEntriesIn(text, file), problems: [] };
+  const { fromOpml } = await import('../feeds/index.js');
   try {
-    if (!isJson) return fromOpml(bytes, { ...options, exported: true });
-    const feeds = JSON.parse(text).map((feed: unknown) => (typeof feed === 'string' ? { url: feed } : typedFeed(feed)));
-    return { feeds, problems: [] };
+    return fromOpml(bytes, { ...options, exported: true });
   } catch (error) {
-    // JSON's own message quotes the file, which may hold secrets.
-    throw usageError(isJson ? `${file} is not a JSON list of URLs or { "url" } objects` : messageOf(error));
+    throw usageError(messageOf(error));
   }
 }
 
@@ -53,7 +70,7 @@ function checked({ feeds, problems }: Entries, shared: Partial<FeedConfig>, para
   const usable = feeds.flatMap((entry, at) => {
     const labels = entry?.labels && shared.labels && { labels: { ...entry.labels, ...shared.labels } };
     const feed = { ...entry, ...shared, ...labels };
-    const wrong = problemsOf(entrySchema, feed, ['feed']);
+    const wrong = problemsOf(entrySchema, feed, ['feed']).slice(0, MOST_NAMED);
     if (wrong.length > 0) problems.push({ code: 'refused', message: `Entry ${at + 1}: ${wrong.join('; ')}` });
     else if ([feed.url, new URL(feed.url).href.split('#')[0]].includes(shownUrl(feed, params))) return [feed];
     else problems.push(refused(feed, params, SECRET_URL));

@@ -288,6 +288,8 @@ export function fromOpml(file: string | Uint8Array, options: FromOpmlOptions = {
     typeof file === 'string' ? file : decodeBuffer(Buffer.from(file), { userEncoding, defaultEncoding: 'utf-8' });
   const entries = text.split(/<outline/i, MOST_ENTRIES + 2).length - 1;
   if (entries > MOST_ENTRIES) throw refusal('has over 250,000 entries', 'too-large');
+  // Finding the tags is much quicker than reading them, so a damaged file is refused before any is read.
+  for (const _ of tagsIn(text));
   const list = new ListBuilder(params, exported);
   for (const [outline, entry] of entriesIn(text)) list.read(outline, entry);
   return { feeds: Array.from(list.feeds.values(), ({ feed }) => feed), problems: list.problems };

@@ -123,6 +123,21 @@ test.each([
   expect(() => parseData(`a0: &a0 { a: 1 }\n${text}`, 'a.yaml')).toThrow('a.yaml is too large');
 });
 
+test.each([
+  ['[010, 0o10, 0x10, 1e3, 1_000, 1:30, .inf]', [10, 8, 16, 1000, '1_000', '1:30', Infinity]],
+  ['[yes, No, on, True, ~, 2024-01-02]', ['yes', 'No', 'on', true, null, '2024-01-02']],
+  ['[!!str 12, !!binary aGk=, !!timestamp 2024-01-02]', ['12', Uint8Array.of(104, 105), new Date('2024-01-02')]],
+  ['{ b: 3, <<: [{ a: 1, b: 1 }, { a: 2, c: 2 }] }', { a: 1, b: 3, c: 2 }],
+  ['---\na: 1\n---\n# The end', { a: 1 }],
+])('YAML is read as version 1.2: %j', (text, value) => {
+  expect(parseData(text, 'a.yaml', {})).toEqual(value);
+});
+
+test('refuses a config with too many values outside its feeds', async () => {
+  const files = { 'a.json': `{ "publicParams": [${'1,'.repeat(200_000)}1] }` };
+  await expect(load(files, {}, { config: 'a.json' })).rejects.toThrow('over 200,000 values');
+});
+
 const KAFKA = 'name: n\ntopic: t\nkafka:\n  brokers: [127.0.0.1:1]\n  sasl:';
 test.each([
   [
@@ -132,6 +147,8 @@ test.each([
   ],
   ['a.yaml', 'name: x${hunter2 x}', 'line 1: write a variable as ${NAME}'],
   ['a.yaml', '${SECRET}: 1', 'not in a key'],
+  ['a.yaml', '? ${SECRET}\n: 1', 'not in a key'],
+  ['a.yaml', 'name: a\n---\nname: hunter2', 'has a second document'],
   ['a.yaml', `${KAFKA}\n    password: "hunter2`, 'line 6: not valid JSON or YAML'],
   ['a.yaml', `${KAFKA}\n    password: !hunter2`, 'line 6: not valid JSON or YAML'],
   ['a.yaml', `${KAFKA}\n    password: *hunter2`, 'line 6: an alias has no anchor'],
@@ -187,6 +204,9 @@ test.each([
 
 test.each([
   [2, 'larger than 64 MiB', () => Buffer.alloc(2 ** 26 + 1)],
+  [2, 'over 3 million values', () => `[${'{},'.repeat(2e6)}{}]`],
+  [2, 'over 250,000 entries', () => `[${'1,'.repeat(250_000)}1]`],
+  [2, 'over 200,000 values', () => `[{ "publicParams": [${'1,'.repeat(200_000)}1] }]`],
   [2, 'is not a JSON list', () => '["https://a.test/" hunter2]'],
   [1, 'https://a.test/: its URL has a secret', () => '["https://a.test/?token=hunter2"]'],
   [1, 'Entry 2: feed.url', () => '["https://a.test/", null, { "url": "https://b.test/", "publicParams": 1 }]'],
