@@ -82,6 +82,12 @@ function grantOf(options: Options, origins: readonly string[] = []) {
   };
 }
 
+function byHost(feeds: readonly Feed[]): Map<string, Feed[]> {
+  const hosts = new Map<string, Feed[]>();
+  for (const feed of feeds) if (!hosts.get(feed.host)?.push(feed)) hosts.set(feed.host, [feed]);
+  return hosts;
+}
+
 /** The line that lets credentials go to a URL. */
 export const originsLine = ({ origin }: URL) => `origins: ['${origin}']`;
 
@@ -90,8 +96,10 @@ export class Origins {
   readonly #source: ReturnType<typeof grantOf>;
   readonly #profiles: ReadonlyMap<string | undefined, ReturnType<typeof grantOf>>;
   readonly #feeds: () => readonly Feed[];
-  /** By origin and path, the values that the config's feeds have there. */
-  #used: Map<string, Set<unknown>> | undefined;
+  /** The config's feeds that are not yet in `#used`. */
+  #byHost: Map<string, Feed[]> | undefined;
+  /** By host, then by origin and path, the values that the config's feeds have there. */
+  readonly #used = new Map<string, Map<string, Set<unknown>>>();
   /** Feeds that lack the same credentials share their settings. */
   readonly #withheld = new Map<FeedSettings, Map<string, FeedSettings>>();
 
@@ -163,9 +171,12 @@ export class Origins {
     return { ...settings, query: this.#profiles.get(configOf(input).profile)?.query };
   }
 
-  #readFeeds(): Map<string, Set<unknown>> {
-    const used = new Map<string, Set<unknown>>();
-    for (const feed of this.#feeds()) {
+  #usedAt(host: string): Map<string, Set<unknown>> {
+    this.#byHost ??= byHost(this.#feeds());
+    const feeds = this.#byHost.get(host) ?? [];
+    const used = this.#used.get(host) ?? new Map<string, Set<unknown>>();
+    if (feeds.length > 0) this.#used.set(host, used);
+    for (const feed of feeds.splice(0)) {
       const url = new URL(feed.url);
       const values = new Map(guardedOf(this.#optionsOf(feed)));
       // One login takes the place of another.
@@ -182,9 +193,9 @@ export class Origins {
 
   /** As `isFeedOrigin` has it, a feed at `http:` names `https:` too. */
   #isUsed({ origin, host, port }: URL, path: string, value: unknown): boolean {
-    this.#used ??= this.#readFeeds();
+    const used = this.#usedAt(host);
     return [origin, ...(port ? [] : [`http://${host}`])].some((named) =>
-      [...(this.#used?.get(`${named} ${path}`) ?? [])].some((used) => isDeepStrictEqual(used, value)),
+      [...(used.get(`${named} ${path}`) ?? [])].some((each) => isDeepStrictEqual(each, value)),
     );
   }
 }
