@@ -34,10 +34,15 @@ const TRANSACTION_KEYS = 20_000;
 /** A property, so that a store which is spread into another keeps it. */
 const CONNECTION = Symbol('connection');
 
-/** The feed list of the source `name`, if the store is its offsets topic. It is open for as long as the store is. */
+/**
+ * The feed list of the source `name`, if the store is its offsets topic. It is open for as long as the store is.
+ * `handedOver` gives the state keys for which a hand-over was waiting when the list was last read.
+ */
 export function listBeside(store: OffsetStore, name: string) {
   const connection: Connection | undefined = Reflect.get(store, CONNECTION);
-  return connection?.name === name ? { log: listLogOf(connection), logger: connection.context.log } : undefined;
+  if (connection?.name !== name) return undefined;
+  const handedOver = () => [...connection.offsets.control.contents.messageIds.keys()];
+  return { log: listLogOf(connection), logger: connection.context.log, handedOver };
 }
 
 /** Producers that claim nothing, and so fence nobody but each other. */

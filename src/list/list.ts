@@ -95,8 +95,11 @@ export class List {
   }
 
   exported(key: string): ExportedFeed | undefined {
-    const [feed, inline] = [this.stored(key), this.#entry(this.editor.view, key)?.inline];
-    return feed && { ...feed, ...(this.isPaused(key) && { paused: true }), ...(inline && { inline }) };
+    const [feed, entry] = [this.stored(key), this.#entry(this.editor.view, key)];
+    if (!feed || !entry) return undefined;
+    // Less what was masked here, the URL is another feed's.
+    const { inline } = withInline(entry, feed.url === (entry.feed.url ?? key) ? [] : ['url']);
+    return { ...feed, ...(this.isPaused(key) && { paused: true }), ...(inline && { inline }) };
   }
 
   /** The feed as this process has to poll it: `current`, if that is still right. */

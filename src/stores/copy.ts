@@ -127,9 +127,18 @@ async function copy(from: OffsetStore, to: OffsetStore, options: CopyOffsetsOpti
   for (const [key, former] of list ? listedKeys(list.log) : []) if (!given.has(key)) formerKeys.set(key, former);
   const result = await copyStates(from, to, { ...options, formerKeys });
   if (formerKeys.size === 0) list?.logger.warn(`No state was copied: "${name}" has no stored feeds, and none is given`);
+  const waiting = list?.handedOver().length;
+  if (waiting) {
+    list.logger.warn(
+      `Unwritten items of ${waiting} of the feeds of "${name}" were handed over at a stop, and were not copied. Those ` +
+        "that have left their feed are lost, unless you run the source as it was until it has written them, and copy again with onConflict: 'overwrite'",
+    );
+  }
   if (list && toList) await copyList(list.log, toList.log, new Set(result.kept), onConflict === 'overwrite');
   else if (list && hasChanges(list.log)) {
-    list.logger.warn(`The feed list of "${name}" and its pauses were not copied, as the target store keeps no list`);
+    list.logger.warn(
+      `The feed list of "${name}" and its pauses were not copied: the target is not the Kafka store of "${toName}"`,
+    );
   }
   return result;
 }

@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { resolve } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { createFeedList } from '../../src/feeds/index.js';
 import { pollAndStop, sourceOf } from '../kafka/sources.js';
 import { freePort, readTopic, sharedBrokers, uniqueName } from '../support/broker.js';
 import { feedOf, serve } from '../support/feeds.js';
@@ -279,4 +280,12 @@ test('an export keeps pauses, and a feed that lacks its inline options is not po
     expect(outcomes.sort()).toEqual(['/filtered config', '/open changed', '/paused deferred', '/secret config']);
     expect((await readTopic(sharedBrokers(), name)).map(({ value }) => JSON.parse(value).id)).toEqual(['/open']);
   }
+});
+
+test('an export marks a URL from which it has taken a parameter', async () => {
+  const { name, call } = fleet();
+  const list = createFeedList({ name, kafka: { brokers: sharedBrokers() }, publicParams: ['key'] });
+  await list.addFeed('https://a.test/feed?key=sport').finally(() => list.close());
+  const { json } = await call(0, ['feeds', 'export', '--json']);
+  expect(json).toEqual([{ url: 'https://a.test/feed', inline: ['url'] }]);
 });

@@ -6,6 +6,7 @@ import { createKafkaLink } from '../../src/kafka/link.js';
 import { createLog } from '../../src/runtime/log.js';
 import { copyOffsets, createFileOffsetStore, createKafkaOffsetStore } from '../../src/stores/index.js';
 import { checkOffsetStore, checkRecordSink } from '../../src/testing/conformance.js';
+import { writeRaw } from '../kafka/links.js';
 import { pollAndStop, sourceOf } from '../kafka/sources.js';
 import { readTopic, sharedBrokers, uniqueName } from '../support/broker.js';
 import { scratchFolder } from '../support/commands.js';
@@ -119,4 +120,8 @@ test('a stored list moves to a new name with its states, pauses and waiting rese
 
   expect((await copy({ to: createFileOffsetStore(scratchFolder()) })).copied).toHaveLength(4);
   expect(logger.warn.mock.calls.join()).toContain('its pauses were not copied');
+
+  await writeRaw(name, [[0, 'message/a', JSON.stringify({ v: 1, key: `${name} ${open}`, at: 1, bytes: 1, parts: 1 })]]);
+  await copy({ onConflict: 'keep' });
+  expect(logger.warn.mock.lastCall[0]).toContain('Unwritten items of 1 of the feeds');
 }, 180_000);
