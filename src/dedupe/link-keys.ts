@@ -15,7 +15,7 @@ const NOISE =
   /^(?:utm_\w*|(?:fb|g|d|y)clid|msclkid|igshid|mc_[ce]id|_hs(?:enc|mi)|mkt_tok|at_(?:medium|campaign)|phpsessid|jsessionid)(?:=|$)/i;
 
 /** A link's key, and the same with a slash at the end of its path. Nothing for a site's front page. */
-function formsOf(link: string | undefined): [key: string, withSlash: string] | undefined {
+export function formsOf(link: string | undefined): [key: string, withSlash: string] | undefined {
   const url = link && /^https?:/i.test(link) && URL.canParse(link) ? new URL(link) : undefined;
   if (!url) return undefined;
   const path = url.pathname.replace(/;jsessionid=[^/]*/i, '').replace(/\/$/, '');

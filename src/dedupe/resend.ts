@@ -12,10 +12,11 @@ import type { Digests } from './item-digests.js';
 import { each } from './lists.js';
 import { Memory } from './memory.js';
 import { type ItemName, namesOf } from './names.js';
+import { overlapOf } from './overlap.js';
 import { keyOf, type Match } from './pairing.js';
 import { type DatedChange, oldestFirst } from './plan.js';
 import { copyKeyOf } from './recall.js';
-import { type FeedState, modeOf, NO_VALIDATORS } from './state.js';
+import { type FeedState, modeOf, NO_VALIDATORS, startOf } from './state.js';
 
 /** The items to offer again. */
 export type Selection = { names: ItemName[] } | { outcome: 'filtered' | 'skipped' };
@@ -24,31 +25,44 @@ type Key = number | string;
 
 const likenessesOf = (digests: Digests): Key[] => [keyOf(digests, LABEL), keyOf(digests, sameVersion(digests))];
 
+/** One thing that is looked for, by the keys that it is known by. Without `item`, it is all that have a name. */
+interface Wanted {
+  keys: Key[];
+  item?: number;
+}
+
+const wantedOf = (entry: Entry): Wanted => ({
+  keys: entry.shared ? likenessesOf(entry) : [entry.id, ...likenessesOf(entry)],
+  item: entry.item,
+});
+const nameKeyOf = (name: number): Key => `name ${name}`;
+
 /** Picks the selected items from a feed's pages, newest page first. */
 export class Search {
   readonly hasUnsent = true;
-  /** With an outcome, the numbers of the items that had it. */
   readonly #items = new Set<number>();
-  /** All that is looked for, each as the keys by which it is known, and those that have not been seen yet. */
-  readonly #wanted = new Map<Key, Key[][]>();
-  readonly #open = new Set<Key[]>();
+  readonly #byKey = new Map<Key, Wanted[]>();
+  /** What has not been seen yet. */
+  readonly #open = new Set<Wanted>();
   readonly #seen = new Set<string>();
 
   private constructor(private readonly selection: Selection) {}
 
   static *open(state: FeedState, selection: Selection): Steps<Search> {
     const search = new Search(selection);
-    if ('names' in selection) {
-      for (const name of selection.names) search.#want(name);
-      return search;
-    }
     const memory = yield* Memory.open(state);
     yield* memory.recall('all');
+    const byId = new Map<number, Entry>();
     yield* each(memory.entries, (entry) => {
-      if (!entry.skipped || entry.filtered !== (selection.outcome === 'filtered')) return;
-      search.#items.add(entry.item);
-      search.#want(entry.shared ? likenessesOf(entry) : [entry.id, ...likenessesOf(entry)]);
+      if ('outcome' in selection) {
+        if (entry.skipped && entry.filtered === (selection.outcome === 'filtered')) search.#want(wantedOf(entry));
+      } else if (!entry.shared && !entry.foreign) byId.set(entry.item, byId.get(entry.item) ?? entry).set(entry.id, entry);
     });
+    for (const name of 'names' in selection ? selection.names : []) {
+      // An id, also one that the feed has rewritten since, goes before a link, which several items may have.
+      const entry = name.map((id) => byId.get(id)).find(Boolean);
+      search.#want(entry ? wantedOf(entry) : { keys: name.map(nameKeyOf) });
+    }
     return search;
   }
 
@@ -63,29 +77,32 @@ export class Search {
     yield* each(page, (item) => {
       this.#seen.add(copyKeyOf(item.digests));
       // An item that stands on two pages is taken from the newer.
-      if (this.#matching(item).filter((keys) => this.#open.delete(keys)).length > 0) taken.push(item);
+      if (this.#matching(item).filter((wanted) => this.#open.delete(wanted)).length > 0) taken.push(item);
     });
     return this.#seen.size > size ? taken : undefined;
   }
 
   selects(match: Match): boolean {
-    if ('names' in this.selection) return this.#matching(match).length > 0;
     const { entry, digests } = match;
-    return !!entry?.skipped && this.#items.has(entry.item) && !isLastWritten(entry, digests);
+    const isWanted = !!entry && this.#items.has(entry.item);
+    if ('outcome' in this.selection) return isWanted && entry.skipped && !isLastWritten(entry, digests);
+    return isWanted || this.#matching(match).some(({ item }) => item === undefined);
   }
 
-  resultOf(found: number): ResendResult {
-    return { found, missing: 'names' in this.selection ? this.#open.size : this.#items.size - found };
+  missingFrom(matches: readonly Match[]): number {
+    const seen = matches.filter(({ entry }) => entry && this.#items.has(entry.item));
+    return this.#items.size - seen.length + [...this.#open].filter(({ item }) => item === undefined).length;
   }
 
-  #matching({ digests, detail }: Item): Key[][] {
-    const keys = 'names' in this.selection ? namesOf(digests, detail) : [digests.id, ...likenessesOf(digests)];
-    return keys.flatMap((key) => this.#wanted.get(key) ?? []);
+  #matching({ digests, detail }: Item): Wanted[] {
+    const names = 'names' in this.selection ? namesOf(digests, detail).map(nameKeyOf) : [];
+    return [digests.id, ...likenessesOf(digests), ...names].flatMap((key) => this.#byKey.get(key) ?? []);
   }
 
-  #want(keys: Key[]): void {
-    this.#open.add(keys);
-    for (const key of keys) this.#wanted.set(key, [...(this.#wanted.get(key) ?? []), keys]);
+  #want(wanted: Wanted): void {
+    this.#open.add(wanted);
+    if (wanted.item !== undefined) this.#items.add(wanted.item);
+    for (const key of wanted.keys) this.#byKey.set(key, [...(this.#byKey.get(key) ?? []), wanted]);
   }
 }
 
@@ -96,16 +113,30 @@ export interface Marked extends ResendResult {
   changes: Change[];
 }
 
-/** Marks the selected items of a document and of its older pages. `isWaiting`: it has a change on its way already. */
+/** Whether the next poll may have to follow the older pages of this document. */
+function* isBehind(state: FeedState, present: readonly Item[], settings: FeedSettings, now: number): Steps<boolean> {
+  if (state.dedupe === undefined) return startOf(state, settings) === 'archive';
+  const known = yield* identify(state, present, [], { mode: modeOf(settings), now });
+  return (yield* overlapOf(state, known, now, false)).joins !== 'yes';
+}
+
+/**
+ * Marks the selected items of a document and of its older pages. `isWaiting`: it has a change on its way already.
+ * Gives nothing if a poll has to come first.
+ */
 export function* markSelected(
   state: FeedState,
   search: Search,
   pages: { present: readonly Item[]; older: readonly Item[] },
   { settings, now, isWaiting }: { settings: FeedSettings; now: number; isWaiting(item: number): boolean },
-): Steps<Marked> {
+): Steps<Marked | undefined> {
   const mode = modeOf(settings);
   const { matches, memory } = yield* identify(state, pages.present, pages.older, { mode, now });
   const selected = matches.filter((match) => search.selects(match));
+  // A poll follows older pages up to the items that it knows, so a new entry there would hide those behind it.
+  const addsOlder = selected.some(({ entry, present }) => !entry && !present);
+  if (addsOlder && (yield* isBehind(state, pages.present, settings, now))) return undefined;
+  const missing = search.missingFrom(matches);
   const writer = yield* EntryWriter.open(memory, matches, mode, now);
   const added: Entry[] = [];
   const dated: DatedChange[] = [];
@@ -132,6 +163,7 @@ export function* markSelected(
   return {
     state: { ...state, ...saved, ...(isLeftToPoll ? { ...NO_VALIDATORS, hasUnsent: true } : {}) },
     changes: oldestFirst(dated),
-    ...search.resultOf(selected.length),
+    found: selected.length,
+    missing,
   };
 }

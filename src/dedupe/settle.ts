@@ -1,6 +1,7 @@
 // The state that polls compare with counts every change as written. This is the one place that records otherwise.
 import type { Steps } from '../runtime/slices.js';
 import type { Change } from './change.js';
+import { isAnotherVersion } from './edits.js';
 import { type Entry, isBeforeStart, newEntry } from './entry.js';
 import { each } from './lists.js';
 import { Memory } from './memory.js';
@@ -24,7 +25,10 @@ export interface Settled {
 
 /** What an entry says of a version that was filtered or skipped. */
 function turnedAway({ change: { kind, origin }, result, cause }: Outcome) {
-  const neverSent = kind === 'new' || (origin.before !== undefined && isBeforeStart(origin.before));
+  const { again, before, digests } = origin;
+  const neverSent = kind === 'new' || (before !== undefined && isBeforeStart(before));
+  // A resend may offer the very version that was written, which stays so.
+  if (again && !neverSent && before && !before.skipped && !isAnotherVersion(before, digests)) return { skipped: false };
   return { skipped: true, filtered: result === 'filtered', cause, neverSent };
 }
 

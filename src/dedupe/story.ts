@@ -76,12 +76,13 @@ function whyHeld(entry: Entry, now: number): string {
 
 /** For an item that has no change to send. */
 function verdictOf(entry: Entry, feed: Feed, payload?: Payload): Verdict {
+  const earlier = entry.neverSent ? '' : '. An earlier version was sent';
   if (entry.skipped && entry.filtered)
-    return { outcome: 'filtered', reason: whyFiltered(feed, entry.cause, payload?.value) };
+    return { outcome: 'filtered', reason: whyFiltered(feed, entry.cause, payload?.value) + earlier };
   if (entry.skipped) {
     const reason = payload?.skip?.reason ?? SKIP_REASONS[(entry.cause ?? 0) - 1];
     const why = reason && `${reason}: ${payload?.skip?.message ?? SKIPS[reason]}`;
-    return { outcome: 'skipped', reason: why ?? 'The release that skipped it kept no reason' };
+    return { outcome: 'skipped', reason: (why ?? 'The release that skipped it kept no reason') + earlier };
   }
   if (entry.neverSent) return { outcome: 'filtered', reason: 'The dedupe function gave it the text of another item' };
   return { outcome: isBeforeStart(entry) ? 'before-start' : 'sent' };
@@ -101,12 +102,14 @@ export function* storyOf(name: ItemName, { feed, state, items, waitOf }: StoryIn
   const named = known.matches.filter(({ digests, detail }) => isNamed(namesOf(digests, detail)));
   const memory = yield* Memory.open(state);
   yield* memory.recall('all');
-  const remembered = [...memory.present, ...memory.recalled.toReversed()].filter((entry) => isNamed(namesOf(entry)));
-  const stored = remembered.find(({ id }) => name.includes(id)) ?? remembered[0];
+  const remembered = [...memory.present, ...memory.recalled.toReversed()];
+  // An entry's number is its item's first id, which the feed may have rewritten since.
+  const withId = remembered.find(({ id }) => name.includes(id)) ?? remembered.find(({ item }) => name.includes(item));
+  const stored = withId ?? remembered.find((entry) => isNamed(namesOf(entry)));
   const match =
     named.find(({ digests }) => name.includes(digests.id)) ??
-    (stored && known.matches.find(({ entry }) => entry?.item === stored.item)) ??
-    named[0];
+    (withId ? undefined : named[0]) ??
+    (stored && known.matches.find(({ entry }) => entry?.item === stored.item));
 
   if (match) {
     const options = { settings, now, unfinished: false, keepsForeign: true, unwrittenSince: now };

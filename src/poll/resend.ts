@@ -67,7 +67,12 @@ export async function resendOwn(
   if (looked && !resultIn(outbox, id)) {
     // At once, so that no poll or commit changes the state in between.
     const options = { settings, now: Date.now(), isWaiting: (item: number) => outbox.waitOf(item) !== undefined };
-    const { state, changes, ...result } = runAtOnce(markSelected(outbox.state, looked.found, looked.pages, options));
+    const marked = runAtOnce(markSelected(outbox.state, looked.found, looked.pages, options));
+    if (!marked) {
+      const message = `${url} has older pages that no poll has read yet, so nothing is resent; poll it first`;
+      return new RssSourceError('config', message, { url });
+    }
+    const { state, changes, ...result } = marked;
     const { promoted, servedUrl, viaPublicAddress } = looked.reply;
     outbox.append({ ...state, resends: [...(state.resends ?? []), { id, ...result }].slice(-RESENDS_KEPT) });
     outbox.merge([{ changes, promoted, served: { servedUrl: new URL(servedUrl).origin, viaPublicAddress } }]);

@@ -163,6 +163,49 @@ describe('explain', () => {
   });
 });
 
+describe("an item's name", () => {
+  const page = 'https://lighthouse.example/a';
+
+  test.each([
+    [page, `${page}?fbclid=Zr81`],
+    [page, `${page}/`],
+    [`${page}/?p=1`, `${page}?p=1&gclid=Zr81`],
+    [`${page}?at_medium=RSS&amp;at_campaign=rss`, page],
+  ])('may be the link %s, given as %s', async (link, given) => {
+    const { url, poll, open, fresh } = await rig();
+    await poll(rss(linked('b', `${page}?p=2`) + linked('a', link)));
+    const source = open();
+    expect(await source.explain(url(), given)).toEqual({ outcome: 'sent', inFeed: true });
+    expect(await source.resend(url(), { items: [given] })).toEqual({ found: 1, missing: 0 });
+    expect(fresh()).toEqual(['a']);
+  });
+
+  test('may be the id of its first record, though the feed has rewritten that', async () => {
+    const { url, routes, poll, open, fresh } = await rig();
+    const under = (id) => rss(item(id, `<title>a</title><link>${page}</link>`));
+    await poll(under('first'));
+    await poll(under('second'));
+    routes['/feed'] = under('third');
+    const source = open();
+    for (const id of ['first', 'second', 'third']) {
+      expect(await source.explain(url(), id)).toEqual({ outcome: 'sent', inFeed: true });
+      expect(await source.resend(url(), { items: [id] })).toEqual({ found: 1, missing: 0 });
+    }
+    await source.pollOnce();
+    expect(fresh()).toEqual(['a', 'a', 'a']);
+  });
+
+  test("is its id before it is another item's link", async () => {
+    const { url, poll, open, fresh } = await rig({ '/2': feedOf([page]) });
+    await poll(rss(linked('reply', page) + item(page)), { transform: without(page) });
+    await poll(rss(older('/2') + linked('reply', page)));
+    const source = open();
+    expect(await source.explain(url(), page)).toMatchObject({ outcome: 'filtered', inFeed: false });
+    expect(await source.resend(url(), { items: [page] })).toEqual({ found: 1, missing: 0 });
+    expect(fresh()).toEqual([page]);
+  });
+});
+
 describe('resend', () => {
   test.each(['content', 'id', ({ title }) => title])(
     'sends the filtered items once, behind a 304 and on older pages, with dedupe %s',
@@ -269,6 +312,38 @@ describe('resend', () => {
     expect(await source.resend(url(), { items: ['c'] })).toEqual({ found: 1, missing: 0 });
     await source.pollOnce();
     expect(changes(sink)).toEqual(['a new', 'c new']);
+  });
+
+  test('leaves an item as sent if the transforms now filter the version that was written', async () => {
+    const { url, routes, poll, open, fresh } = await rig();
+    await poll(rss(edited('a', 'one')));
+    const source = open({ transform: without('a') });
+    await source.resend(url(), { items: ['a'] });
+    expect(await source.explain(url(), 'a')).toEqual({ outcome: 'sent', inFeed: true });
+    expect(await open().resend(url(), { outcome: 'filtered' })).toEqual({ found: 0, missing: 0 });
+
+    routes['/feed'] = rss(edited('a', 'two'));
+    await source.pollOnce();
+    expect((await source.explain(url(), 'a')).reason).toBe('Transform 1 filtered it out. An earlier version was sent');
+    // Back at the version that was written, it is neither sent again nor missing.
+    routes['/feed'] = rss(edited('a', 'one'));
+    expect(await open().resend(url(), { outcome: 'filtered' })).toEqual({ found: 0, missing: 0 });
+    expect(fresh()).toEqual([]);
+  });
+
+  test.each([
+    ['has moved on since its last poll', 'current'],
+    ['has an archive to read', 'archive'],
+  ])('hides no older item from the next poll of a feed that %s', async (_, startFrom) => {
+    const pages = { '/2': feedOf('fed', older('/3')), '/3': feedOf('cba') };
+    const { url, routes, poll, open, sink } = await rig(pages, { startFrom });
+    if (startFrom === 'current') await poll(feedOf('a'));
+    routes['/feed'] = feedOf('g', older('/2'));
+    const source = open();
+    const refusal = await source.resend(url(), { items: ['e', 'd'] }).catch(({ message }) => message);
+    await source.pollOnce();
+    expect(changes(sink).sort()).toEqual([...'abcdefg'].map((id) => `${id} new`));
+    expect(refusal).toContain('poll it first');
   });
 
   test('refuses wrong arguments and a paused feed', async () => {
