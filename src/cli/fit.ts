@@ -1,7 +1,10 @@
 // Makes text fit the width of a terminal.
-import stringWidth from 'string-width';
+import measure from 'string-width';
 
 let segmenter: Intl.Segmenter | undefined;
+
+/** The library is quick only for ASCII, which a cut text is not. */
+export const stringWidth = (text: string): number => measure(text.replaceAll('…', '.'));
 
 export function cut(text: string, width: number): string {
   if (stringWidth(text) <= width) return text;
@@ -26,17 +29,19 @@ export function wrap(text: string, width: number | undefined, indent: string): s
   });
 }
 
-/** The text around these places, as much of it as fits. */
+/** The text around these places, which are in order, as much of it as fits. */
 function around(text: string, places: number[], width: number): string {
-  const chars = [...text];
-  const distances = chars.map((_, at) => Math.min(...places.map((place) => Math.abs(at - place))));
-  const within = (reach: number) =>
-    chars
-      .map((char, at) => ((distances[at] as number) <= reach ? char : '\0'))
-      .join('')
-      .replace(/\0+/g, '…');
+  function within(reach: number): string {
+    let [kept, end] = ['', 0];
+    for (const place of places) {
+      if (place - reach > end) kept += '…';
+      kept += text.slice(Math.max(end, place - reach), place + reach + 1);
+      end = place + reach + 1;
+    }
+    return kept;
+  }
   let reach = 0;
-  for (let step = 128; step >= 1; step /= 2) if ([...within(reach + step)].length <= width) reach += step;
+  for (let step = 128; step >= 1; step /= 2) if (within(reach + step).length <= width) reach += step;
   return within(reach);
 }
 

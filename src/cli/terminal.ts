@@ -1,10 +1,9 @@
 // All output passes through here, so that no text of a feed, a file or an argument can drive the terminal.
 
-import stringWidth from 'string-width';
 import { createRedact } from '../config/entry-points.js';
 import type { Logger } from '../index.js';
 import { unicodeEscape } from '../runtime/text.js';
-import { cut, cutUrls, wrap } from './fit.js';
+import { cut, cutUrls, stringWidth, wrap } from './fit.js';
 
 /** Standard output or standard error. */
 export interface Output {
