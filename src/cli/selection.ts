@@ -39,8 +39,12 @@ export function selects({ label, failing, failingFor }: SelectionFlags, feed?: s
   return isGiven;
 }
 
-function isFailing({ failingSince, lastError }: FleetFeedStatus, forMs: number | undefined): boolean {
-  if (failingSince) return forMs === undefined || Date.now() - Date.parse(failingSince) >= forMs;
+function isFailing({ state, failingSince, lastError }: FleetFeedStatus, forMs: number | undefined): boolean {
+  if (failingSince) {
+    // Nobody asks a paused feed, so it may long have recovered.
+    const until = state === 'paused' ? Date.parse(lastError?.at ?? failingSince) : Date.now();
+    return forMs === undefined || until - Date.parse(failingSince) >= forMs;
+  }
   return forMs === undefined && !!lastError && !DELIVERY_ERRORS.includes(lastError.code);
 }
 

@@ -56,7 +56,8 @@ export class Search {
     yield* each(memory.entries, (entry) => {
       if ('outcome' in selection) {
         if (entry.skipped && entry.filtered === (selection.outcome === 'filtered')) search.#want(wantedOf(entry));
-      } else if (!entry.shared && !entry.foreign) byId.set(entry.item, byId.get(entry.item) ?? entry).set(entry.id, entry);
+      } else if (!entry.shared && !entry.foreign)
+        byId.set(entry.item, byId.get(entry.item) ?? entry).set(entry.id, entry);
     });
     for (const name of 'names' in selection ? selection.names : []) {
       // An id, also one that the feed has rewritten since, goes before a link, which several items may have.
