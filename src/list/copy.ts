@@ -24,10 +24,10 @@ export function hasChanges(log: ListLog): boolean {
 }
 
 /**
- * A feed that has `kept` its state in the target gets no pause or reset. Entries go last, so that no process polls a
+ * A feed that has kept its state in the target gets no pause or reset. Entries go last, so that no process polls a
  * feed before it has those.
  */
-export async function copyList(from: ListLog, to: ListLog, kept: ReadonlySet<string>, overwrites: boolean) {
+export async function copyList(from: ListLog, to: ListLog, isKept: (key: string) => boolean, overwrites: boolean) {
   await to.refresh();
   const [others, entries] = [new Map<string, string>(), new Map<string, string>()];
   for (const [record, json] of from.records()) {
@@ -36,7 +36,7 @@ export async function copyList(from: ListLog, to: ListLog, kept: ReadonlySet<str
     if (record.startsWith(QUESTION) || record.startsWith(ANSWER)) continue;
     const key = record.startsWith(PAUSE) ? record.slice(PAUSE.length) : record.split('/').slice(2).join('/');
     if (record.startsWith(FEED)) entries.set(record, json);
-    else if (!kept.has(key)) others.set(record, json);
+    else if (!isKept(key)) others.set(record, json);
   }
   const changes = new Map([...others, ...entries]);
   if (changes.size > 0) await to.write(changes);

@@ -68,8 +68,15 @@ function checkOptions(options: CopyOffsetsOptions): void {
 /** The options, with each feed's key and the key that an earlier release gave it. */
 type Plan = CopyOffsetsOptions & { formerKeys: ReadonlyMap<string, string> };
 
+/** A feed's key as it may be shown. In a list that 0.2.0 stored, it still has the tokens of its URL. */
+function shown(key: string, params: ParamOptions): string {
+  const masked = urlSchema.safeParse(key).success ? feedKey(key, params) : key;
+  return masked.includes('***') ? masked : key;
+}
+
 /** Each batch of feeds with what the two stores have for them. */
-async function* compare(from: OffsetStore, to: OffsetStore, { name, toName = name, formerKeys }: Plan) {
+async function* compare(from: OffsetStore, to: OffsetStore, plan: Plan) {
+  const { name, toName = name, formerKeys } = plan;
   const keysOf = (feed: string) => [feed, formerKeys.get(feed) ?? feed].map((key) => scopedKey(name, key));
   for (const batch of batchesOf([...formerKeys.keys()], FEEDS_A_BATCH)) {
     const states = await from.load([...new Set(batch.flatMap(keysOf))]);
@@ -80,7 +87,7 @@ async function* compare(from: OffsetStore, to: OffsetStore, { name, toName = nam
         .map((each) => states.get(each))
         .find((found) => found !== undefined);
       const differs = state !== undefined && present.get(key) !== state;
-      return { feed, key, state, differs, conflicts: differs && present.has(key) };
+      return { feed: shown(feed, plan), key, state, differs, conflicts: differs && present.has(key) };
     });
   }
 }
@@ -134,7 +141,9 @@ async function copy(from: OffsetStore, to: OffsetStore, options: CopyOffsetsOpti
         "that have left their feed are lost, unless you run the source as it was until it has written them, and copy again with onConflict: 'overwrite'",
     );
   }
-  if (list && toList) await copyList(list.log, toList.log, new Set(result.kept), onConflict === 'overwrite');
+  const kept = new Set(result.kept);
+  const isKept = (key: string) => kept.has(shown(key, options));
+  if (list && toList) await copyList(list.log, toList.log, isKept, onConflict === 'overwrite');
   else if (list && hasChanges(list.log)) {
     list.logger.warn(
       `The feed list of "${name}" and its pauses were not copied: the target is not the Kafka store of "${toName}"`,

@@ -124,4 +124,9 @@ test('a stored list moves to a new name with its states, pauses and waiting rese
   await writeRaw(name, [[0, 'message/a', JSON.stringify({ v: 1, key: `${name} ${open}`, at: 1, bytes: 1, parts: 1 })]]);
   await copy({ onConflict: 'keep' });
   expect(logger.warn.mock.lastCall[0]).toContain('Unwritten items of 1 of the feeds');
+
+  // As 0.2.0 stored it.
+  await writeRaw(name, [[0, 'list/feed/https://a.test/private/x7Kq29fLm3Zp81Qw/rss', '{"v":1,"feed":{}}']]);
+  const { missing } = await copy({ onConflict: 'keep' });
+  expect(missing).toEqual([expect.stringMatching(/^https:\/\/a\.test\/private\/\*{3}\w+\/rss$/)]);
 }, 180_000);
