@@ -176,7 +176,14 @@ export class Origins {
     const feeds = this.#byHost.get(host) ?? [];
     const used = this.#used.get(host) ?? new Map<string, Set<unknown>>();
     if (feeds.length > 0) this.#used.set(host, used);
+    const seen = new Map<HttpOptions, Set<string>>();
     for (const feed of feeds.splice(0)) {
+      // Most of a host's feeds differ only in their path, and add nothing.
+      const start = feed.url.slice(0, feed.url.indexOf('/', 'https://'.length));
+      const kind = JSON.stringify([start, feed.settings.echoedSecrets, configOf(feed.input).profile]);
+      const kinds = seen.get(feed.http) ?? new Set<string>();
+      if (kinds.has(kind)) continue;
+      seen.set(feed.http, kinds.add(kind));
       const url = new URL(feed.url);
       const values = new Map(guardedOf(this.#optionsOf(feed)));
       // One login takes the place of another.

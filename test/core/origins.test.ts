@@ -101,6 +101,20 @@ test('a feed of the config names its origin only for the credentials that it sen
   expect(sent({ url: HOME, http: { headers: { cookie: 'c=d' } } })).toEqual({ auth, headers: {} });
 });
 
+test('each feed of the config counts, also beside others at its host', () => {
+  const profiles = { p: { query: { k: TOKEN } } };
+  const feeds = [
+    'https://bob:other@home.test/a',
+    `${HOME}/b`,
+    'http://home.test/c',
+    { url: `${HOME}/d`, profile: 'p' },
+  ];
+  const config = { http: { auth }, profiles, feeds };
+  expect(stored({ ...config, feeds: feeds.slice(0, 2) }, HOME).http.auth).toBe(auth);
+  expect(stored(config, 'http://home.test').http.auth).toBe(auth);
+  expect(stored(config, { url: HOME, profile: 'p' }).url).toContain(TOKEN);
+});
+
 test("a profile's origins replace the source's, and are not for the source's credentials", () => {
   const query = { k: TOKEN };
   const config = { http: { auth }, origins: [HOME], profiles: { p: { query, origins: [ELSEWHERE] }, q: { query } } };
