@@ -56,7 +56,7 @@ function checkCount(poller, newsRounds) {
 async function phase(poller, [warmUp, rounds]) {
   await repeat(warmUp, poller.round);
   const figures = await timed(() => repeat(rounds, poller.round));
-  return { ...figures, cpuPerPoll: figures.cpuMs / (rounds * feeds) };
+  return { ...figures, cpuPerPoll: figures.cpuMs / (rounds * feeds), clockPerPoll: figures.clockMs / (rounds * feeds) };
 }
 
 async function storeOf(states) {

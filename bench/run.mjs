@@ -15,7 +15,7 @@ import { webCases } from './web.mjs';
 const beside = (name) => fileURLToPath(new URL(name, import.meta.url));
 const FLEET = { feeds: 100_000, items: 10 };
 const HAND_MADE = Object.keys(peers).filter((name) => name.startsWith('hand-made'));
-const REPEATS = 3;
+const REPEATS = Number(process.env.BENCH_REPEATS ?? 3);
 
 /** A fresh server and a fresh process. A feed's key is its URL, so a restart gives the server to use again. */
 async function measure(name, options, server) {

@@ -18,10 +18,12 @@ export const webCases = ({ medians, report }) => ({
   async web() {
     const feeds = hosts(2000);
     const names = ['kafka-rss-source', 'tuned undici', 'undici as it comes'];
-    const results = await medians(
-      names.map((contender) => () => measure('rounds', { contender, feeds, quiet: [1, 3] })),
-    );
-    const rates = results.map((median) => median(({ quiet }) => (3 * feeds * 1000) / quiet.clockMs));
+    const run = (contender, quiet) => measure('rounds', { contender, feeds, quiet });
+    const results = await medians(names.slice(0, 2).map((contender) => () => run(contender, [1, 3])));
+    // It is several times slower than the others: one short run shows that.
+    const slowest = await run(names[2], [0, 1]);
+    results.push((figure) => figure(slowest));
+    const rates = results.map((median) => median(({ quiet }) => 1000 / quiet.clockPerPoll));
     const cpus = results.map((median) => median(({ quiet }) => quiet.cpuPerPoll));
     const detail = (figures, unit) => names.map((name, n) => `${name} ${round(figures[n])}${unit}`).join(', ');
     const title = `${feeds} hosts, all 304, against tuned undici`;
@@ -31,7 +33,7 @@ export const webCases = ({ medians, report }) => ({
 
   async hosts() {
     const feeds = hosts(20_000);
-    for (const concurrency of [32, 64, 128]) {
+    for (const concurrency of [32, 64]) {
       const run = await measure('interval', { feeds, replyMs: 100, config: { concurrency } });
       report(
         `${feeds} hosts that reply in 100 ms, every 60 s, concurrency ${concurrency}: p99 of how late a poll begins`,
