@@ -9,7 +9,6 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import Kafka from '@confluentinc/kafka-javascript';
 import { Readability } from '@mozilla/readability';
 import { generateOpml, parseOpml } from 'feedsmith';
 import { compile } from 'html-to-text';
@@ -114,6 +113,8 @@ async function transforms(report) {
 }
 
 async function consumer(report, { kafka }) {
+  // The addon runs on one version of Node, and the parts that need no Kafka on any.
+  const { default: Kafka } = await import('@confluentinc/kafka-javascript');
   const client = new Kafka.KafkaJS.Kafka({ 'bootstrap.servers': String(kafka.brokers), log_level: 0 });
   const topics = new Map();
   for (const [kB, count] of [

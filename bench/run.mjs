@@ -8,7 +8,6 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { peers } from './contenders.mjs';
 import { corpusFeeds } from './corpus.mjs';
-import { features } from './features.mjs';
 import { kafkaCases } from './kafka.mjs';
 import { webCases } from './web.mjs';
 
@@ -171,7 +170,7 @@ const cases = {
     report('200,000 polls: live memory, last against first', `${round(liveMiB.at(-1) / liveMiB[0])}×`, detail);
   },
 
-  features: () => features(report),
+  features: async () => (await import('./features.mjs')).features(report),
 
   ...kafkaCases({ measure, startServer, medians, report }),
 };
