@@ -18,7 +18,7 @@ export function nameOf(idOrLink: string): ItemName {
   // The state has a link as the feed wrote it, which may be relative, but with secrets masked.
   const written = url ? [url.href, withoutUrlSecrets(text), url.pathname + url.search + url.hash] : [];
   // One that was copied from a browser or a mail may have gained a tracking parameter or a slash.
-  const forms = new Set([text, ...written, ...(formsOf(text) ?? [])]);
+  const forms = new Set([text, ...written].flatMap((form) => [form, ...(formsOf(form) ?? [])]));
   return [...forms].flatMap((form) => [idDigestOf(form), linkDigestOf(withoutSession(canonical(form)))]);
 }
 

@@ -155,7 +155,7 @@ describe('explain', () => {
     await poll(rss(linked('k')), config);
     routes['/feed'] = { status: 403, body: token };
     const source = open(config);
-    for (const given of [link, link.replace(token, '***')]) {
+    for (const given of [link, link.replace(token, '***'), `${link}&fbclid=1`]) {
       const story = await source.explain('f', given);
       expect(story.outcome).toBe('sent');
       expect(JSON.stringify(story)).not.toContain(token);
