@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { feedSchema } from '../config/entry-points.js';
 import type { ExportedFeed, FeedList } from '../feeds/index.js';
@@ -88,10 +89,11 @@ async function change(session: Session, feed: string | undefined, flags: Selecti
 }
 
 /** Runs a change, and warns if it was to feeds that a process will put back as its config has them. */
-async function warningOfConfig<T>({ terminal }: Session, list: FeedList, keys: string[], work: () => Promise<T>) {
+export async function warningOfConfig<T>({ terminal }: Session, list: FeedList, work: () => Promise<T>) {
   const { configured } = await list.marks();
-  const result = await work();
-  const undone = keys.filter((key) => configured.has(key));
+  const listed = async () => new Map((await list.list()).map((feed) => [nameOf(feed), feed]));
+  const [before, result, after] = [await listed(), await work(), await listed()];
+  const undone = [...configured].filter((key) => !isDeepStrictEqual(before.get(key), after.get(key)));
   const which = undone.length === 1 ? `${undone[0]} is` : `${undone.length} of these feeds are`;
   if (undone.length > 0) {
     terminal.note(
@@ -126,14 +128,14 @@ export function update(session: Session, feed: string, flags: FeedFlags & { unse
       changes.labels = kept.length > 0 ? Object.fromEntries(kept) : undefined;
     }
     for (const name of unset) if (!name.startsWith('labels.')) changes[name] = undefined;
-    await warningOfConfig(session, list, [key], () => list.updateFeed(key, changes));
+    await warningOfConfig(session, list, () => list.updateFeed(key, changes));
     return outcome('Updated', key);
   });
 }
 
 export function remove(session: Session, feed: string | undefined, flags: SelectionFlags & { forget?: boolean }) {
   const removeEach = each('Removed', (list, key) => list.removeFeed(key, { forget: flags.forget }));
-  const work: Change = (list, keys) => warningOfConfig(session, list, keys, () => removeEach(list, keys));
+  const work: Change = (list, keys) => warningOfConfig(session, list, () => removeEach(list, keys));
   if (selects(flags, feed) || feed === undefined) return change(session, feed, flags, work);
   return changeOne(session, async (list) => {
     const key = await list.feedId(feed);

@@ -4,7 +4,7 @@ import { type FeedConfig, type ParamOptions, RssSourceError } from '../index.js'
 import { messageOf } from '../runtime/errors.js';
 import { loadConfig, readInput, textOf } from './config.js';
 import { type FeedFlags, feedOptionsOf } from './feed-options.js';
-import { showFeeds, withList } from './feeds.js';
+import { showFeeds, warningOfConfig, withList } from './feeds.js';
 import { EXIT, type ExitCode, type Session, usageError } from './session.js';
 import { count } from './terminal.js';
 import { typedFeed } from './typed.js';
@@ -135,7 +135,7 @@ export async function importList(session: Session, file: string, flags: ImportFl
     progress.update(`Storing ${count(feeds.length, 'feed')}`);
     if (flags.replace) {
       if (feeds.length === 0) throw usageError(`${file} has no feeds, so --replace would remove them all`);
-      await list.setFeeds(feeds);
+      await warningOfConfig(session, list, () => list.setFeeds(feeds));
       return [entries, feeds.length] as const;
     }
     let added = 0;

@@ -241,6 +241,9 @@ test('feeds in trouble are shown, resumed and removed', { timeout: 180_000 }, as
   expect(await feedsDo('remove --failing-for 30d')).toBe('No feed was selected; nothing changed\n');
   expect(await feedsDo('remove --failing-for 1ms')).toMatch(/^Removed dead\nRemoved gone\nWarning: 2 of these feeds/);
   await soon(() => call(0, ['status']));
+  const rest = (await call(0, ['feeds', 'export', '--json'])).json.filter(({ id }) => id !== 'moved');
+  const { stderr } = await call(0, ['feeds', 'import', '-', '--replace'], JSON.stringify(rest));
+  expect(stderr).toContain("Warning: moved is in the config's feeds");
 });
 
 test('a cluster that cannot be reached exits with 3', async () => {
