@@ -40,3 +40,21 @@ describe.each([
     }
   });
 });
+
+test.each([
+  ['unsent items that are now on an older page', { 1: 'sent', 4: 'sent', 5: 'waiting', 7: 'waiting' }],
+  ['the held edit of a restless item', { 1: 'held', 2: 'sent' }],
+  ['a held return to an earlier version', { 1: 'held', 2: 'sent' }],
+  ['filtered items', { 1: 'sent', 2: 'filtered', 3: 'filtered' }],
+  ['skipped items', { 1: 'sent', 2: 'skipped' }],
+])('explain reads a state of 0.2.0 with %s', async (name, outcomes) => {
+  const { feed, state, polls } = states[name];
+  const { open, origin, url, store } = await rig({ ...polls[0].pages });
+  store.values.set(feed.id, state);
+  setClock(polls[0].at);
+  const source = open({ feeds: [{ ...feed, url: url() }], profiles: profilesAt(origin) });
+  for (const [id, outcome] of Object.entries(outcomes))
+    expect(await source.explain(feed.id, id), id).toMatchObject({ outcome });
+  await source.stop();
+  expect(store.values.get(feed.id)).toBe(state);
+});
