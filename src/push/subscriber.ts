@@ -226,10 +226,14 @@ export class Subscriber implements PushHooks, Receiver {
   }
 
   #subscribe({ feed }: PushedFeed, lease: Lease, begin: () => boolean): Promise<void> {
-    return this.#client.inTurn(lease, async () => {
+    const request = async () => {
       if (!this.#requests || !begin()) return;
       if (this.#notices.leaseOf(lease.id)?.kind === 'ended') await this.#notices.setEnded(lease.id, feed.key, false);
       await this.#client.request('subscribe', feed, lease);
+    };
+    return this.#client.inTurn(lease, request).catch((error) => {
+      // A request that a stop has cut short says nothing about the hub.
+      if (this.#requests) throw error;
     });
   }
 

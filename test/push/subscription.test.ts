@@ -189,6 +189,15 @@ test.each([
   },
 );
 
+test("a stop during a request is not the hub's failure", async () => {
+  const { hub, start, status } = await pushRig();
+  hub.answer = () => undefined;
+  await start();
+  await until(() => hub.requests.length === 1);
+  await start();
+  expect(status().state).toBe('pending');
+});
+
 test("a hub's Retry-After puts off the next request", async () => {
   const { hub, start, reaches, store } = await pushRig();
   hub.answer = () => ({ status: 503, headers: { 'retry-after': '7200' } });
