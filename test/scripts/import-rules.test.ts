@@ -7,9 +7,8 @@ import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
-const ORDER = 'runtime types config schedule fetch read dedupe legacy transform deliver kafka poll list source'.split(
-  ' ',
-);
+const ORDER =
+  'runtime types config schedule fetch read dedupe legacy transform deliver kafka poll list push source'.split(' ');
 const FOLDERS = [...new Set([...ORDER, ...readdirSync(join(root, 'src')).filter((name) => !name.endsWith('.ts'))])];
 
 /** A project with these files, by their paths under src/. */
