@@ -27,7 +27,7 @@ import {
   storedValue,
   withInline,
 } from './entry.js';
-import { type Draft, FEED, PAUSE, REQUEST, type Request } from './records.js';
+import { type Draft, FEED, PAUSE, REQUEST, REVIVE, type Request } from './records.js';
 import { maskEntry } from './unmasked-entries.js';
 import { UrlIndex } from './url-index.js';
 
@@ -202,7 +202,7 @@ export class List {
     const [id, at] = [newId(), Date.now()];
     const edit = (draft: Draft, key: string) => {
       draft.set(PAUSE + key, draft.text(PAUSE) === undefined ? null : { paused: false });
-      if (revive) draft.set(requestKey(id, key), { kind: 'revive', at } satisfies Request);
+      if (revive) draft.set(`${REVIVE}${id}/${key}`, { kind: 'revive', at } satisfies Request);
     };
     return this.#edit(name, edit, true);
   }

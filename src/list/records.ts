@@ -7,6 +7,8 @@ export const FEED = 'feed/';
 export const PAUSE = 'pause/';
 /** Followed by an id, a slash and a feed's key. */
 export const REQUEST = 'request/';
+/** How a `revive` request begins. A process may read only its deletion, if the feed's owner was quick. */
+export const REVIVE = `${REQUEST}revive-`;
 /** Followed by the same. It is no `request/`, since 0.2.0 takes one of an unknown kind for a reset. */
 export const RESEND = 'resend/';
 export const QUESTION = 'question/';

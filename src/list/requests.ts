@@ -11,7 +11,7 @@ import { LIST_RETRIES } from './editor.js';
 import { givenValue } from './entry.js';
 import { type List, unknownFeed } from './list.js';
 import { answer } from './questions.js';
-import type { Request, Resend } from './records.js';
+import { REVIVE, type Request, type Resend } from './records.js';
 import { rowOf } from './story.js';
 
 /** A program may ask for the same resets in each of its processes. They make one each, once none has come for so long. */
@@ -48,7 +48,7 @@ export class Requests {
     const requests = this.#waiting.get(key) ?? new Map<string, Request | Resend>();
     if (request && isReset(request) && !requests.has(record)) this.#lastResetAt = performance.now();
     // Every process that polls the feed's host keeps its own pause.
-    if (request?.kind === 'revive' && !requests.has(record) && !this.assignment.owns(key))
+    if (record.startsWith(REVIVE) && !requests.has(record) && !this.assignment.owns(key))
       this.feeds.get(key)?.liftHostPause();
     if (request) requests.set(record, request);
     else requests.delete(record);

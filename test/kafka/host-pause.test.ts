@@ -1,11 +1,25 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { createFeedList } from '../../src/feeds/index.js';
+import { REVIVE } from '../../src/list/records.js';
 import { sharedBrokers, uniqueName } from '../support/broker.js';
 import { feedOf, quiet, serve } from '../support/feeds.js';
+import { useCluster } from '../support/records.js';
 import { PATIENTLY } from './links.js';
 import { sourceOf } from './sources.js';
 
-test("a third process lifts a host's pause in both replicas, and a restart does not bring it back", async () => {
+const cluster = useCluster();
+
+test.each([
+  ['a third process', (list, _, feeds) => list.resume(feeds[0])],
+  [
+    'a request that its owner has deleted before the other replica read it',
+    (_, name, feeds) =>
+      cluster.write(
+        `${name}.offsets`,
+        feeds.map((feed) => ({ key: `list/${REVIVE}1/${feed}`, value: null })),
+      ),
+  ],
+])("%s lifts a host's pause in both replicas, and a restart does not bring it back", async (_, resume) => {
   const site = await serve({ '*': { status: 429, headers: { 'retry-after': '86400' } } });
   const name = uniqueName();
   const feeds = Array.from({ length: 24 }, (_, n) => site.url(`/${n}`));
@@ -18,7 +32,7 @@ test("a third process lifts a host's pause in both replicas, and a restart does 
   site.routes['*'] = feedOf('');
   const list = createFeedList({ name, kafka: { brokers: sharedBrokers() }, logger: quiet });
   onTestFinished(() => list.close());
-  await list.resume(feeds[0]);
+  await resume(list, name, feeds);
   await allAre((status) => status.health === 'up' && status.feeds.every(({ lastSuccessAt }) => lastSuccessAt));
   await Promise.all(replicas.map((source) => source.stop()));
 

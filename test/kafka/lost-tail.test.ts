@@ -39,7 +39,7 @@ test('nothing builds on a lost tail, though the log has grown past it', { timeou
   expect(await listed()).toEqual(['first', 'second']);
 
   // The broker has no trace of the producer in this partition, so it refuses nothing, and the log is longer than before.
-  await write(1, ...Array(20).fill('filler'));
+  await write(1, ...Array(20).fill('body/filler/0'));
   await link.save({ [unnoticed]: rollingState(3) });
   // Here it misses the producer's sequence numbers, and may refuse a commit.
   await vi.waitFor(() => link.save({ [noticed]: rollingState(3) }), PATIENTLY);
