@@ -14,7 +14,7 @@ const NAT64 = ipaddr.IPv6.parseCIDR('64:ff9b::/96');
 
 /** Whether an IP address is one of the public internet's. Anything unreadable or of special use is not. */
 export function isPublicAddress(address: string): boolean {
-  if (!ipaddr.isValid(address)) return false;
+  if (!isIP(address)) return false;
   // ipaddr.js reads the obsolete `::a.b.c.d` as IPv4-mapped, which it is not.
   if (/^::[\d.]+$/.test(address)) return false;
   const ip = ipaddr.process(address);
@@ -35,6 +35,7 @@ const ADDRESS_ATTEMPT_MS = 2000;
 const PROBE_AFTER_MS = 30_000;
 /** A network that leaves DNS to its proxy may never answer. */
 const LOOKUP_WAIT_MS = 3000;
+const CONFIG_CHECK_MS = 100;
 
 /** How names are resolved and addresses classified. */
 export interface Network extends Lookups {
@@ -42,7 +43,7 @@ export interface Network extends Lookups {
 }
 
 export const systemNetwork: Network = {
-  ...createLookups(watchResolverConfig('/etc'), (host) => lookup(host, { all: true })),
+  ...createLookups(watchResolverConfig('/etc', CONFIG_CHECK_MS), (host) => lookup(host, { all: true })),
   isPublic: isPublicAddress,
 };
 

@@ -42,8 +42,8 @@ function parseConfig([hosts, resolv, nsswitch = '']: (string | undefined)[]): Re
   };
 }
 
-/** Gives the config in a folder such as `/etc`: the same object for as long as its files stay the same. */
-export function watchResolverConfig(folder: string): () => ResolverConfig {
+/** Gives the config in a folder such as `/etc`: the same object until a look, at most every `everyMs`, finds a change. */
+export function watchResolverConfig(folder: string, everyMs = 0): () => ResolverConfig {
   const ofEachFile = <T>(read: (path: string) => T) =>
     FILES.map((name) => {
       try {
@@ -53,7 +53,10 @@ export function watchResolverConfig(folder: string): () => ResolverConfig {
       }
     });
   let known: { version: string; config: ResolverConfig } | undefined;
+  let lookedAt = 0;
   return () => {
+    if (known && performance.now() - lookedAt < everyMs) return known.config;
+    lookedAt = performance.now();
     const version = ofEachFile((path) => statSync(path, { throwIfNoEntry: false })?.ctimeMs).join();
     if (known?.version !== version) {
       known = { version, config: parseConfig(ofEachFile((path) => readFileSync(path, 'utf8'))) };
