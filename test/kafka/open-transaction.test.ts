@@ -43,7 +43,8 @@ test('a load answers for the other partitions, and does not wait for that transa
     message: expect.stringMatching(/^Partition 1 of .* open transaction at its offset 1 /),
   };
   expect(await link.get(free, blocked)).toMatchObject({ [free]: 'free', [blocked]: error });
-  expect(committedEnds(ends)).toHaveLength(1);
+  // The other partition may be asked again, until the marker of our own commit has reached it.
+  expect(committedEnds(ends).filter(([, partitions]) => partitions.includes(1))).toHaveLength(1);
 
   await other.commit();
   await expect.poll(() => link.get(blocked), PATIENTLY).toEqual({ [blocked]: 'hidden' });
