@@ -1,7 +1,7 @@
 // The feed list's part in `copyOffsets`. Records are copied as they are, also those that this release cannot read.
 import type { ListLog } from '../kafka/types.js';
 import type { ListEntry } from './entry.js';
-import { ANSWER, canRead, FEED, PAUSE, QUESTION } from './records.js';
+import { ANSWER, canRead, FEED, feedKeyIn, PAUSE, QUESTION } from './records.js';
 
 /** The key of each listed feed, and the key that 0.2.0 may have left its state under. */
 export function listedKeys(log: ListLog): Map<string, string> {
@@ -34,7 +34,7 @@ export async function copyList(from: ListLog, to: ListLog, isKept: (key: string)
     const present = to.records().get(record);
     if (present === json || (present !== undefined && !overwrites)) continue;
     if (record.startsWith(QUESTION) || record.startsWith(ANSWER)) continue;
-    const key = record.startsWith(PAUSE) ? record.slice(PAUSE.length) : record.split('/').slice(2).join('/');
+    const key = record.startsWith(PAUSE) ? record.slice(PAUSE.length) : feedKeyIn(record);
     if (record.startsWith(FEED)) entries.set(record, json);
     else if (!isKept(key)) others.set(record, json);
   }

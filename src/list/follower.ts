@@ -6,7 +6,7 @@ import { shareNextRun } from '../runtime/shared-run.js';
 import { nextSlice, nextTurn, sliceSpent } from '../runtime/slices.js';
 import { answerQuestion, type Respondent } from './answers.js';
 import { List } from './list.js';
-import { FEED, type Notice, PAUSE, PUSH, QUESTION, type Question, REQUEST, RESEND } from './records.js';
+import { FEED, feedKeyIn, type Notice, PAUSE, PUSH, QUESTION, type Question, REQUEST, RESEND } from './records.js';
 import { Requests } from './requests.js';
 
 /** A call's changes hold at once, unless there are so many that this would stall the event loop. */
@@ -96,7 +96,7 @@ export class ListFollower {
       else if (record.startsWith(FEED)) keys.add(record.slice(FEED.length));
       else if (record.startsWith(PAUSE)) keys.add(record.slice(PAUSE.length));
       else if (record.startsWith(REQUEST) || record.startsWith(RESEND)) {
-        const key = record.split('/').slice(2).join('/');
+        const key = feedKeyIn(record);
         this.requests.note(key, record);
         // A poll that began later could be committed, and its items be sent again after the reset.
         now.add(key);

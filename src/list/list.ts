@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { exportedSchema } from '../config/exported-feed.js';
 import { configOf, type Feed, type FeedSettings, resolveFeed } from '../config/feed.js';
@@ -27,7 +26,7 @@ import {
   storedValue,
   withInline,
 } from './entry.js';
-import { type Draft, FEED, PAUSE, REQUEST, REVIVE, type Request } from './records.js';
+import { type Draft, FEED, newId, PAUSE, REQUEST, REVIVE, type Request } from './records.js';
 import { maskEntry } from './unmasked-entries.js';
 import { UrlIndex } from './url-index.js';
 
@@ -37,7 +36,6 @@ export type { Request };
 const KEEP_DROPPED_MS = 7 * DAY;
 
 const requestKey = (id: string, key: string) => `${REQUEST}${id}/${key}`;
-const newId = () => randomBytes(8).toString('hex');
 
 export function unknownFeed(name: string): RssSourceError {
   // A URL that is not ours may have a secret anywhere.

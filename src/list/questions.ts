@@ -1,12 +1,11 @@
 // How any process asks all tasks of a name for something, through the log. Nothing is written unless somebody asks.
-import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import type { ListLog } from '../kafka/types.js';
 import { HOUR, MINUTE } from '../runtime/clock.js';
 import { settlesWithin } from '../runtime/deadline.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
-import { ANSWER, ANSWERS, Draft, encode, type Part, QUESTION, type Question } from './records.js';
+import { ANSWER, ANSWERS, Draft, encode, newId, type Part, QUESTION, type Question } from './records.js';
 
 interface Answering<Row> {
   rows: Row[];
@@ -30,7 +29,7 @@ const newAnswering = <Row>(): Answering<Row> => ({ rows: [], parts: 0, done: fal
 
 /** Gives each whole answer, and the number of tasks with feeds that gave none. With `isEnough`, one such answer ends it. */
 export async function ask<Row>(log: ListLog, question: Question, isEnough?: (rows: Row[]) => boolean) {
-  const id = randomBytes(8).toString('hex');
+  const id = newId();
   const tasks = new Map<string, Answering<Row>>();
   const answers = () => [...tasks.values()].filter(({ done }) => done).map(({ rows }) => rows);
   const unanswered = () => [...log.tasks()].filter(([task]) => !tasks.get(task)?.done);

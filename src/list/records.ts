@@ -1,4 +1,5 @@
 // The list's records, as docs/kafka.md describes them. Every later release has to read these.
+import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import type { ListLog } from '../kafka/types.js';
 
@@ -15,6 +16,11 @@ export const QUESTION = 'question/';
 export const ANSWER = 'answer/';
 /** Followed by a subscription's id, and `/ping` or `/lease`. */
 export const PUSH = 'push/';
+
+/** For a request, a resend or a question. */
+export const newId = () => randomBytes(8).toString('hex');
+/** Of a request or a resend. */
+export const feedKeyIn = (record: string) => record.split('/').slice(2).join('/');
 
 const VERSION = 1;
 const NONE = new Map<string, string>();

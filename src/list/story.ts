@@ -1,5 +1,4 @@
 // `explain` and `resend` from any process: through the feed's owner, or for `explain` from the stored state.
-import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import type { Feed } from '../config/feed.js';
 import { scopedKey } from '../config/feed-key.js';
@@ -14,7 +13,7 @@ import { RssSourceError } from '../runtime/errors.js';
 import type { ItemStory, ResendOptions, ResendResult } from '../types/story.js';
 import { type List, unknownFeed } from './list.js';
 import { ask, awaitAnswer } from './questions.js';
-import { RESEND, type Resend } from './records.js';
+import { newId, RESEND, type Resend } from './records.js';
 
 /** The one row of an owner's answer. */
 export type Row<T> = T | { error: Pick<RssSourceError, 'code' | 'message' | 'url' | 'status' | 'retryAfterMs'> };
@@ -82,7 +81,7 @@ export async function explainWithoutOwner(
 
 /** Stores the request, which outlives this process and the feed's owner, and waits for its result. */
 export async function resendThroughOwner(list: List, log: ListLog, key: string, selection: Selection) {
-  const id = randomBytes(8).toString('hex');
+  const id = newId();
   const request: Resend = { kind: 'resend', selection, at: Date.now() };
   await list.editor.store((draft) => draft.set(`${RESEND}${id}/${key}`, request));
   const [row] = (await awaitAnswer<Row<ResendResult>>(log, 'resend', id)) ?? [];

@@ -1,8 +1,14 @@
 import type { Scheme } from '../dedupe/scheme.js';
 import type { FeedState } from '../dedupe/state.js';
-import type { FetchReply } from '../fetch/types.js';
+import type { FetchReply, Served } from '../fetch/types.js';
 import type { KeptHead } from '../read/types.js';
 import { type Page, type PageContext, readPage } from './read-page.js';
+
+/** Where a reply came from, fit to be stored: its path and query may hold secrets. */
+export const servedFrom = ({ servedUrl, viaPublicAddress }: Served): Served => ({
+  servedUrl: new URL(servedUrl).origin,
+  viaPublicAddress,
+});
 
 /** A feed's document and its older pages, for one poll. Each page is fetched once, however often it is asked for. */
 export class FeedDocument {

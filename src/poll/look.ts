@@ -7,7 +7,7 @@ import { unlessAborted } from '../runtime/deadline.js';
 import { RssSourceError } from '../runtime/errors.js';
 import type { Scheduler } from '../schedule/scheduler.js';
 import { FeedDocument } from './feed-document.js';
-import { goneError } from './poll-feed.js';
+import { goneError, pauseHost } from './poll-feed.js';
 
 export interface LookParts {
   settings: Pick<Settings, 'format'>;
@@ -34,8 +34,7 @@ export async function lookAt(feed: Feed, state: FeedState, parts: LookParts, sig
         throw new RssSourceError('http', message, { url, retryAfterMs: until - now });
       }
       return await fetcher.fetch({ feed, page, signal }).catch((error: RssSourceError) => {
-        if (error.retryAfterMs || error.status === 429)
-          scheduler?.retryAfter.pauseHost(host, error.host, error.retryAfterMs, Date.now());
+        if (scheduler) pauseHost(scheduler, feed, error);
         throw error;
       });
     } finally {

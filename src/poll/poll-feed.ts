@@ -9,10 +9,11 @@ import { unlessAborted } from '../runtime/deadline.js';
 import { asSourceError, RssSourceError } from '../runtime/errors.js';
 import type { OwnedReservation, Reservation } from '../runtime/memory-budget.js';
 import { firstSlice, sliceTaken } from '../runtime/slices.js';
+import type { Scheduler } from '../schedule/scheduler.js';
 import type { Slot } from '../schedule/slot.js';
 import type { PollStats } from '../types/events.js';
 import { dedupeDocument } from './dedupe-document.js';
-import { FeedDocument } from './feed-document.js';
+import { FeedDocument, servedFrom } from './feed-document.js';
 import { withPace } from './pace.js';
 import type { Findings } from './push-hooks.js';
 import type { Stages } from './stages.js';
@@ -146,13 +147,12 @@ async function appendChanges(
   if (outbox.state !== state) return appendChanges(input, document, requests, asked);
 
   const { changes, pageFailure } = result;
-  const retryAt = pauseHost(input, pageFailure);
+  const retryAt = pauseHost(stages.scheduler, feed, pageFailure);
   const next = withPace(state, result, feed.settings, input.seenAt);
   const appended = result.mustSave || retryAt !== undefined;
   if (appended) {
-    const { servedUrl, viaPublicAddress } = requests.last as FetchReply;
     const hasTransforms = feed.settings.transforms.length > 0;
-    const served = hasTransforms ? { servedUrl: new URL(servedUrl).origin, viaPublicAddress } : undefined;
+    const served = hasTransforms ? servedFrom(requests.last as FetchReply) : undefined;
     const found = { changes, promoted: document.reply.promoted, served };
     outbox.append(withFields(next, { retryAt }), found, result.at, requests.reservation);
     requests.reservation = undefined;
@@ -178,7 +178,7 @@ async function appendChanges(
 /** A host's pause and a 410 are stored at once. */
 function appendFailure(input: PollInput, error: RssSourceError): Polled {
   const { stages, feed, outbox } = input;
-  const retryAt = pauseHost(input, error);
+  const retryAt = pauseHost(stages.scheduler, feed, error);
   if (outbox.isClosed) return { error };
   if (error.status !== 410) {
     if (retryAt) outbox.append({ ...outbox.state, retryAt });
@@ -192,7 +192,7 @@ function appendFailure(input: PollInput, error: RssSourceError): Polled {
 }
 
 /** Obeys a `Retry-After`, and gives its end. This comes before the slot is released, so no other fetch begins first. */
-function pauseHost({ stages, feed }: PollInput, error: RssSourceError | undefined): number | undefined {
+export function pauseHost(scheduler: Scheduler, feed: Feed, error: RssSourceError | undefined): number | undefined {
   if (!error?.retryAfterMs && error?.status !== 429) return undefined;
-  return stages.scheduler.retryAfter.pauseHost(feed.host, error.host, error.retryAfterMs, Date.now());
+  return scheduler.retryAfter.pauseHost(feed.host, error.host, error.retryAfterMs, Date.now());
 }

@@ -155,8 +155,8 @@ export class PolledFeed implements Scheduled, OutboxOwner {
 
   /** Takes a lifted pause out of the state, where a restart would find it, and goes back to the feed's own time. */
   hostResumed(): void {
-    const outbox = this.#outbox;
-    if (outbox && !outbox.isClosed && (outbox.state.retryAt ?? 0) > Date.now()) {
+    const { outbox } = this;
+    if (outbox && (outbox.state.retryAt ?? 0) > Date.now()) {
       outbox.append({ ...outbox.state, retryAt: undefined });
       this.flush();
     }
@@ -341,7 +341,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     const { problem, publicUrl: url, host } = feed;
     const refusal = problem ? new RssSourceError('config', problem, { url }) : this.#gone ? goneError(feed) : undefined;
     const deferred = !refusal && (outbox.isClosed || !!stages.scheduler.retryAfter.get(host, now));
-    const push = { needsDocument: stages.push?.pollBegan(this, now), leastMs: stages.push?.leastIntervalMs(this, now) };
+    const needsDocument = stages.push?.pollBegan(this, now);
     let polled: Polled = { error: refusal };
     if (refusal || deferred) {
       // With no request to wait for, a long queue of these would stall the event loop.
@@ -350,7 +350,8 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     } else {
       stats.lagMs = Math.max(0, now - this.dueAt);
       const { lastHead: previous, lastSuccessAt: seenAt } = this.#history;
-      polled = await pollFeed({ stages, feed, outbox, slot, signal, stats, previous, seenAt, ...push });
+      const leastMs = stages.push?.leastIntervalMs(this, now);
+      polled = await pollFeed({ stages, feed, outbox, slot, signal, stats, previous, seenAt, needsDocument, leastMs });
     }
     if (signal.aborted) {
       if (polled.appended) this.flush();

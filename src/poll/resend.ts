@@ -4,6 +4,7 @@ import { schemeOf } from '../legacy/index.js';
 import { asSourceError, RssSourceError } from '../runtime/errors.js';
 import { runAtOnce, runInSlices } from '../runtime/slices.js';
 import type { ResendResult } from '../types/story.js';
+import { servedFrom } from './feed-document.js';
 import { type LookParts, lookAt } from './look.js';
 import { walkOlderPages } from './older-pages.js';
 import type { PolledFeed } from './polled-feed.js';
@@ -73,9 +74,8 @@ export async function resendOwn(
       return new RssSourceError('config', message, { url });
     }
     const { state, changes, ...result } = marked;
-    const { promoted, servedUrl, viaPublicAddress } = looked.reply;
     outbox.append({ ...state, resends: [...(state.resends ?? []), { id, ...result }].slice(-RESENDS_KEPT) });
-    outbox.merge([{ changes, promoted, served: { servedUrl: new URL(servedUrl).origin, viaPublicAddress } }]);
+    outbox.merge([{ changes, promoted: looked.reply.promoted, served: servedFrom(looked.reply) }]);
   } else outbox.append(outbox.state);
 
   const delivering = outbox.deliver();

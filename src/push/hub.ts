@@ -4,6 +4,7 @@ import { credentialsOf } from '../config/origins.js';
 import { withoutSecrets } from '../config/secrets.js';
 import type { Hub } from '../dedupe/state.js';
 import type { FetchReply, Served } from '../fetch/types.js';
+import { servedFrom } from '../poll/feed-document.js';
 import type { Head } from '../read/types.js';
 
 /** A hub and topic are stored with the feed's state. */
@@ -36,7 +37,7 @@ export function namedHub(
   reply: Served & Pick<FetchReply, 'links'>,
   head: Head | undefined,
 ): Hub | undefined {
-  const { links = [], servedUrl, viaPublicAddress } = reply;
+  const { links = [], servedUrl } = reply;
   const linked = (relation: string) => links.find(({ rel }) => rel === relation)?.href;
   const url = linked('hub') ?? head?.hub;
   if (url === undefined) return undefined;
@@ -44,5 +45,5 @@ export function namedHub(
   const selves = linked('hub') ? [linked('self'), head?.self] : [head?.self, linked('self')];
   const topic = selves.find((self) => self && /^https?:/i.test(self)) ?? servedUrl;
   if (!isOpen(url, feed) || !isOpen(topic, feed)) return undefined;
-  return { url: new URL(url).href, topic, namedBy: { servedUrl: new URL(servedUrl).origin, viaPublicAddress } };
+  return { url: new URL(url).href, topic, namedBy: servedFrom(reply) };
 }

@@ -1,5 +1,5 @@
 // A subscription as the feed's state has it, and when to ask the hub again. All pure.
-import type { Lease } from '../dedupe/state.js';
+import type { Hub, Lease } from '../dedupe/state.js';
 import { backOffMs } from '../runtime/back-off.js';
 import { DAY, HOUR, MINUTE } from '../runtime/clock.js';
 import type { PushStatus } from '../types/status.js';
@@ -11,6 +11,15 @@ const LONGEST_LEASE_MS = 36_500 * DAY;
 const FIRST_RETRY_MS = 30_000;
 /** Each renewal writes the feed's state twice. After so many leases of under a minute, one an hour is asked for. */
 const MOST_BRIEF_LEASES = 60;
+
+/** The hub is to be asked now, as if for the first time. */
+export const newLease = ({ url, topic, namedBy }: Hub, id: string, now: number): Lease => ({
+  url,
+  topic,
+  namedBy,
+  id,
+  dueAt: now,
+});
 
 /** The hub is being asked. If it has not verified that by `dueAt`, it has failed and is asked again. */
 export function requested(lease: Lease, now: number, random: number): Lease {

@@ -27,6 +27,10 @@ export class Notices {
     return this.editor.view.get(recordOf(id, 'verified'));
   }
 
+  isEnded(id: string): boolean {
+    return this.leaseOf(id)?.kind === 'ended';
+  }
+
   /** Writes the first notice at once. Of those that follow closely it writes the last, a little later. */
   send(notice: Notice): void {
     const record = recordOf(notice.id, notice.kind);

@@ -135,7 +135,7 @@ export class Subscriber implements PushHooks, Receiver {
   }
 
   seemsWanted({ id, key }: Callback): boolean {
-    return !!this.#parts.feeds.get(key) && this.#notices.leaseOf(id)?.kind !== 'ended';
+    return !!this.#parts.feeds.get(key) && !this.#notices.isEnded(id);
   }
 
   /** A process that cannot know says yes, so that it ends no subscription by mistake. */
@@ -169,7 +169,7 @@ export class Subscriber implements PushHooks, Receiver {
 
   /** Should the feed come back, its state has a lease that the hub has dropped. */
   ended({ id, key }: Callback): void {
-    if (this.#notices.leaseOf(id)?.kind !== 'ended') this.#notices.send({ kind: 'ended', id, key, at: Date.now() });
+    if (!this.#notices.isEnded(id)) this.#notices.send({ kind: 'ended', id, key, at: Date.now() });
   }
 
   counted(outcome: PingOutcome): void {
@@ -228,7 +228,7 @@ export class Subscriber implements PushHooks, Receiver {
   #subscribe({ feed }: PushedFeed, lease: Lease, begin: () => boolean): Promise<void> {
     const request = async () => {
       if (!this.#requests || !begin()) return;
-      if (this.#notices.leaseOf(lease.id)?.kind === 'ended') await this.#notices.setEnded(lease.id, feed.key, false);
+      if (this.#notices.isEnded(lease.id)) await this.#notices.setEnded(lease.id, feed.key, false);
       await this.#client.request('subscribe', feed, lease);
     };
     return this.#client.inTurn(lease, request).catch((error) => {
@@ -242,7 +242,7 @@ export class Subscriber implements PushHooks, Receiver {
     // A callback that was made with another `push.url` or secret cannot be named again.
     if (!this.#requests || lease.id !== this.#callbacks.idOf(feed.key, lease)) return;
     const request = async () => {
-      if (this.#notices.leaseOf(lease.id)?.kind === 'ended') await this.#client.request('unsubscribe', feed, lease);
+      if (this.#notices.isEnded(lease.id)) await this.#client.request('unsubscribe', feed, lease);
     };
     this.#notices
       .setEnded(lease.id, feed.key, true)

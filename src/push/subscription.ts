@@ -4,7 +4,7 @@ import type { Findings, PushedFeed } from '../poll/push-hooks.js';
 import { DAY, HOUR, MINUTE } from '../runtime/clock.js';
 import { asSourceError } from '../runtime/errors.js';
 import type { Due } from '../schedule/due-queue.js';
-import { denied, failed, missedNews, requested, stateOf, verified } from './lease.js';
+import { denied, failed, missedNews, newLease, requested, stateOf, verified } from './lease.js';
 import { Pings } from './pings.js';
 
 /** Some feeds name another topic on every request. After so many changes in a row, one an hour is followed. */
@@ -74,7 +74,7 @@ export class Subscription implements Due {
       if (changedAt > now) return;
       this.#changedAt = changedAt;
     }
-    this.#save(hub && { url: hub.url, topic: hub.topic, namedBy: hub.namedBy, id: id as string, dueAt: now });
+    this.#save(hub && newLease(hub, id as string, now));
     if (lease) this.parts.unsubscribe(this.feed, lease);
   }
 
@@ -94,7 +94,7 @@ export class Subscription implements Due {
       if (now - this.#missedAt < LATE_PING_MS) this.#prove(now);
     } else if (kind === 'ended') {
       // The feed was removed and added again, and its state knows nothing of that.
-      if (lease.answeredAt) this.#save({ url: lease.url, topic: lease.topic, namedBy: lease.namedBy, id, dueAt: now });
+      if (lease.answeredAt) this.#save(newLease(lease, id, now));
     } else if (at > (lease.answeredAt ?? 0)) {
       if (kind === 'verified') this.#save(verified(lease, at, seconds));
       else this.#fail(denied(lease, at), 'it denied the subscription');

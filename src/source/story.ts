@@ -1,7 +1,15 @@
 // A source's `explain` and `resend`: here if the feed is this task's, and otherwise as any other process does them.
-import { randomBytes } from 'node:crypto';
+
 import { unknownFeed } from '../list/list.js';
-import { explainThroughOwner, explainWithoutOwner, itemNamed, resendThroughOwner, selectionOf } from '../list/story.js';
+import { newId } from '../list/records.js';
+import {
+  explainThroughOwner,
+  explainWithoutOwner,
+  itemNamed,
+  keyOf,
+  resendThroughOwner,
+  selectionOf,
+} from '../list/story.js';
 import { explainOwn, explainStored, PAUSED } from '../poll/explain.js';
 import type { PolledFeed } from '../poll/polled-feed.js';
 import { resendOwn } from '../poll/resend.js';
@@ -11,12 +19,9 @@ import type { Lifecycle } from './lifecycle.js';
 import { notOurs } from './on-demand.js';
 
 /** Reads the list only for a name that it lacks, so that an owner answers through an outage. */
-async function keyOf({ follower: { list }, signal }: Lifecycle, name: string): Promise<string> {
+async function knownKeyOf({ follower: { list }, signal }: Lifecycle, name: string): Promise<string> {
   signal.throwIfAborted();
-  if (list.find(name) === undefined) await list.editor.catchUp();
-  const key = list.find(name);
-  if (key === undefined) throw unknownFeed(name);
-  return key;
+  return list.find(name) ?? keyOf(list, name);
 }
 
 async function polledFeed({ follower, feeds }: Lifecycle, key: string): Promise<PolledFeed> {
@@ -30,7 +35,7 @@ export async function explainItem(task: Lifecycle, name: string, idOrLink: strin
   const { stages, follower, signal } = task;
   const { list } = follower;
   const { log } = list.editor;
-  const [item, key] = [itemNamed(idOrLink), await keyOf(task, name)];
+  const [item, key] = [itemNamed(idOrLink), await knownKeyOf(task, name)];
   // To open a source with the Kafka store would take feeds from the other processes.
   const mayOwn = !log || log.task !== undefined;
   if (mayOwn && !task.isOpen) await task.whenOpen(async () => {});
@@ -55,12 +60,12 @@ export async function explainItem(task: Lifecycle, name: string, idOrLink: strin
 export async function resendItems(task: Lifecycle, name: string, options: ResendOptions): Promise<ResendResult> {
   const { list } = task.follower;
   const { log } = list.editor;
-  const [selection, key] = [selectionOf(options), await keyOf(task, name)];
+  const [selection, key] = [selectionOf(options), await knownKeyOf(task, name)];
   return task.whenOpen(async () => {
     if (log) return resendThroughOwner(list, log, key, selection);
     const feed = await polledFeed(task, key);
     if (!feed.owned) throw notOurs(task, key, 'resend');
-    const result = await resendOwn(feed, { id: randomBytes(8).toString('hex'), selection }, task.stages, task.signal);
+    const result = await resendOwn(feed, { id: newId(), selection }, task.stages, task.signal);
     if (result instanceof RssSourceError) throw result;
     if (!result)
       throw new RssSourceError('stopped', 'The resend ended early, since the feed was paused, reset or removed');
