@@ -169,12 +169,9 @@ export async function main(argv: readonly string[], io: Io): Promise<ExitCode> {
     if (thrown instanceof CommanderError && thrown.code === 'commander.help') return EXIT.usage;
     const interrupted = thrown === io.signal.reason && io.signal.aborted;
     const error = thrown instanceof CommanderError ? wrongCall(thrown) : asSourceError(thrown, 'stopped');
-    const { code } = error;
     const message = interrupted ? 'Interrupted. A change that was under way may have been made' : error.message;
-    // Only a config error has lines of its own making.
-    terminal.note(...(code === 'config' ? message.split('\n') : [message]));
-    terminal.result({ error: { code, message: terminal.redact(message) } }, () => {});
+    terminal.failure(message, error);
     if (interrupted) return EXIT.interrupted;
-    return USAGE_ERRORS.includes(code) ? EXIT.usage : EXIT.unavailable;
+    return USAGE_ERRORS.includes(error.code) ? EXIT.usage : EXIT.unavailable;
   }
 }

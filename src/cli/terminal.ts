@@ -2,6 +2,7 @@
 
 import { createRedact } from '../config/entry-points.js';
 import type { Logger } from '../index.js';
+import { type About, TAKES_ABOUT } from '../runtime/log.js';
 import { unicodeEscape } from '../runtime/text.js';
 import { cut, cutUrls, stringWidth, wrap } from './fit.js';
 
@@ -140,26 +141,27 @@ export class Terminal {
 
   /** Each argument is one line of standard error. */
   note(...lines: string[]): void {
-    this.#write(
-      this.stderr,
-      lines.map((line) => wrap(safe(withCommands(this.#redact(line))), widthOf(this.stderr), GAP)).join('\n'),
-    );
+    const shown = (line: string) => wrap(safe(withCommands(this.#redact(line))), widthOf(this.stderr), GAP);
+    if (this.json) this.#log('info', lines.join('\n'));
+    else this.#write(this.stderr, lines.map(shown).join('\n'));
   }
 
-  /** A message of the library's, less any secret that it could not know. */
-  redact(message: string): string {
-    return this.#redact(message);
+  /** Says why the command has ended. With `--json` that is both its last log line and its result. */
+  failure(message: string, about: About): void {
+    if (this.json) {
+      this.#log('error', message, about);
+      this.document(JSON.stringify({ error: { code: about.code, message: this.#redact(message) } }));
+    } else {
+      // Only a config error has lines of its own making.
+      this.note(...(about.code === 'config' ? message.split('\n') : [message]));
+    }
   }
 
   /** Writes to standard error, as JSON lines with `--json`. */
   logger(least: 'debug' | 'info' | 'warn'): Logger {
-    const at = (level: string) => (text: string) => {
-      const [time, message] = [new Date().toISOString(), withCommands(this.#redact(text))];
-      const line = this.json ? JSON.stringify({ time, level, message }) : `${time} ${level} ${message}`;
-      this.#write(this.stderr, safe(line));
-    };
-    const info = least === 'warn' ? undefined : at('info');
-    return { debug: least === 'debug' ? at('debug') : undefined, info, warn: at('warn'), error: at('error') };
+    const at = (level: string) => (text: string, about?: About) => this.#log(level, text, about);
+    const [debug, info] = [least === 'debug' ? at('debug') : undefined, least === 'warn' ? undefined : at('info')];
+    return { [TAKES_ABOUT]: true, debug, info, warn: at('warn'), error: at('error') } as Logger;
   }
 
   /** Shows nothing for work that ends at once. A terminal gets one line that changes, a pipe a line now and then. */
@@ -183,6 +185,12 @@ export class Terminal {
         this.#clearProgress();
       },
     };
+  }
+
+  #log(level: string, text: string, { code, url }: About = {}): void {
+    const [time, message] = [new Date().toISOString(), withCommands(this.#redact(text))];
+    const fields = { time, level, message, code, feed: url ? this.#redact(url) : undefined };
+    this.#write(this.stderr, safe(this.json ? JSON.stringify(fields) : `${time} ${level} ${message}`));
   }
 
   #clearProgress(): void {

@@ -44,7 +44,8 @@ export class Reporter implements CommitListener {
   async written(records: readonly Prepared[]): Promise<void> {
     for (const { record, original, skipped, result } of records) {
       if (skipped) {
-        this.#log.warn(`Skipped the item '${skipped.item.id.slice(0, 200)}' of ${skipped.url}: ${skipped.message}`);
+        const { item, url, reason, message } = skipped;
+        this.#log.warn(`Skipped the item '${item.id.slice(0, 200)}' of ${url}: ${message}`, { code: reason, url });
         this.#events.emit('skipped', skipped);
       } else if (result === 'filtered')
         this.#events.emit('filtered', { url: record.value.feed.url, item: record.value });
@@ -58,19 +59,20 @@ export class Reporter implements CommitListener {
     this.#log.warn(
       `Dropped ${records} unwritten records of ${feed.publicUrl}, as other feeds wait for memory (maxBufferBytes). ` +
         'Those that are still in the feed or its older pages will be found again',
+      { code: 'dropped', url: feed.publicUrl },
     );
   }
 
-  removed({ publicUrl }: Feed, records: number): void {
-    this.#log.warn(`Dropped ${records} unwritten records of ${publicUrl}, which was removed`);
+  removed({ publicUrl: url }: Feed, records: number): void {
+    this.#log.warn(`Dropped ${records} unwritten records of ${url}, which was removed`, { code: 'dropped', url });
   }
 
   /** A failure is logged when it begins or changes, not on every poll. */
   fetched(url: string, error: RssSourceError | undefined, failedBefore: string | undefined): void {
     if (error) {
-      if (error.code !== failedBefore && error.status !== 410) this.#log.warn(error.message);
+      if (error.code !== failedBefore && error.status !== 410) this.#log.warn(error.message, { code: error.code, url });
       this.#events.emit('feedError', error);
-    } else if (failedBefore) this.#log.info(`${url} works again`);
+    } else if (failedBefore) this.#log.info(`${url} works again`, { url });
   }
 
   polled(result: PollResult, stats: PollStats): void {
@@ -78,12 +80,12 @@ export class Reporter implements CommitListener {
   }
 
   warning(warning: Warning): void {
-    this.#log.warn(warning.message);
+    this.#log.warn(warning.message, warning);
     this.#events.emit('warning', warning);
   }
 
   warningEnded(warning: Warning): void {
-    this.#log.info(`No longer so: ${warning.message}`);
+    this.#log.info(`No longer so: ${warning.message}`, warning);
     this.#events.emit('warningEnded', warning);
   }
 
@@ -95,12 +97,12 @@ export class Reporter implements CommitListener {
 
   gap({ publicUrl: url }: Feed, reason: string): void {
     const message = `Items of ${url} may have been missed: ${reason}`;
-    this.#log.warn(message);
+    this.#log.warn(message, { code: 'gap', url });
     this.#events.emit('gap', { url, message });
   }
 
   pageFailed(failure: RssSourceError): void {
-    this.#log.warn(`An older page failed and will be tried again on the next poll: ${failure.message}`);
+    this.#log.warn(`An older page failed and will be tried again on the next poll: ${failure.message}`, failure);
   }
 
   document(feed: Feed, reply: FetchReply, outcome: FetchedDocument['outcome']): void {

@@ -127,7 +127,7 @@ export class HealthMonitor implements DeliveryMonitor {
       if (this.#faults.size === 0 && stopAfterMs !== undefined) {
         this.#downTimer = setTimeout(() => this.#downTooLong(stopAfterMs), stopAfterMs).unref();
       }
-      if (error.message !== this.#deliveryError?.message) this.#log.warn(error.message);
+      if (error.message !== this.#deliveryError?.message) this.#log.warn(error.message, error);
       this.#faults.add(fault);
       this.#lastFailure = error;
       this.#deliveryError = errorStatus(error);
@@ -152,7 +152,7 @@ export class HealthMonitor implements DeliveryMonitor {
       this.#stalls.add(stall);
       stalled?.(stall);
       // `start()` goes on waiting, which must not be silent.
-      if (!this.#open) this.#log.warn(stall.message);
+      if (!this.#open) this.#log.warn(stall.message, stall);
       this.failed(step, stall);
     };
     const timer = setTimeout(report, Math.min(ms, 2 ** 31 - 1));

@@ -268,7 +268,7 @@ export class Lifecycle {
     }
     const dropped = this.#unwritten(committer.outboxes.filter(({ isAtRisk }) => isAtRisk));
     const message = `Stopping with ${dropped} unwritten records; only those still in their feeds will be found again`;
-    if (dropped > 0) this.#log.warn(message);
+    if (dropped > 0) this.#log.warn(message, { code: 'dropped' });
     if (editor.unstored > 0) this.#log.warn(`Stopping with ${editor.unstored} changes to the feed list not stored`);
     this.#abandoned.abort(this.#ending.signal.reason);
     committer.abandon();
@@ -307,7 +307,7 @@ export class Lifecycle {
   }
 
   async #close(): Promise<void> {
-    for (const failure of await this.#destination.close()) this.#log.warn(failure.message);
+    for (const failure of await this.#destination.close()) this.#log.warn(failure.message, failure);
   }
 
   #fail(error: RssSourceError): void {
@@ -317,7 +317,7 @@ export class Lifecycle {
     this.#fatal = error;
     void this.stop().then(() => {
       if (!wasOpen) return;
-      this.#log.error(error.message);
+      this.#log.error(error.message, error);
       if (this.#events.emit('error', error)) return;
       process.nextTick(() => {
         throw error;

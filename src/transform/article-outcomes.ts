@@ -38,6 +38,7 @@ export class ArticleOutcomes {
     this.#log.warn(
       `${failures.length} of the last ${host.outcomes.length} articles of ${feed.redact(name)} have failed ` +
         `(${[...new Set(failures)].join(', ')}). Their items are written with the header rss.article.error`,
+      { code: 'transform', url: feed.publicUrl },
     );
   }
 }

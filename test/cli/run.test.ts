@@ -72,3 +72,27 @@ test('--once exits with 0, with 1 if a feed fails, and with 3 if the sink does',
     stderr: expect.stringContaining('Disk full'),
   });
 });
+
+const linesOf = (text) =>
+  text
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+
+test('JSON logs have the code and the feed as fields, and a fatal error is one of them', async () => {
+  const site = await serve({ '/feed': feedOf('a') });
+  const cwd = folderFor([site.url(), site.url('/dead?token=hunter2')], { write: "throw new Error('Disk full')" });
+  const running = start(['run', '--port', '0', '--json'], { cwd });
+  await Promise.all([running.logged(/404/), running.logged(/Disk full/)]);
+  expect(linesOf((await running.stop()).stderr)).toEqual(
+    expect.arrayContaining([
+      expect.objectContaining({ level: 'warn', code: 'http', feed: site.url('/dead') }),
+      expect.objectContaining({ level: 'warn', code: 'sink' }),
+    ]),
+  );
+
+  const { stderr, json } = await cli(['run', '--json'], { cwd: folderFor(['no URL'], {}) });
+  const error = { code: 'config', message: expect.stringContaining('feeds[0]') };
+  expect(linesOf(stderr)).toEqual([{ time: expect.any(String), level: 'error', ...error }]);
+  expect(json).toEqual({ error });
+});
