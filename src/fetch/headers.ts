@@ -5,7 +5,7 @@ import type { Secrets } from '../config/secrets.js';
 import type { HeaderLink, Validators } from './types.js';
 import { createUnzstd } from './zstd.js';
 
-export const USER_AGENT = 'kafka-rss-source/0.2';
+export const USER_AGENT = 'kafka-rss-source/0.3';
 
 export const ACCEPT_ENCODING = `gzip, deflate, br${createUnzstd ? ', zstd' : ''}`;
 
