@@ -3,7 +3,7 @@ import { kafkaSchema, problemsOf, refuse, sourceSchema } from '../config/entry-p
 import { decodeItem } from './decode.js';
 import type { AckMode, HandlerOptions, RetryOptions, RssConsumerConfig } from './options.js';
 
-type Optional = 'onItem' | 'onBatch' | 'deadLetterTopic' | 'logger';
+type Optional = 'onItem' | 'onBatch' | 'onDelete' | 'deadLetterTopic' | 'logger';
 
 /** A checked config with every default filled in. */
 export interface ConsumerSettings
@@ -41,6 +41,7 @@ const handlerSchema = z
 const consumerSchema = z
   .strictObject({
     ...handlerSchema.shape,
+    onDelete: aFunction,
     deserializer: aFunction,
     concurrency: count,
     // The most that the Kafka client takes.
@@ -91,7 +92,7 @@ export function resolveHandlerOptions(options: HandlerOptions) {
 export function resolveConsumerConfig(config: RssConsumerConfig): ConsumerSettings {
   const problems = problemsOf(consumerSchema, config);
   if (!isObject(config)) refuse(problems);
-  const { kafka, groupId, deadLetterTopic, logger, retry } = config;
+  const { kafka, groupId, deadLetterTopic, logger, onDelete, retry } = config;
   const topics = [...new Set([config.topic].flat())];
   if (deadLetterTopic && topics.includes(deadLetterTopic)) problems.push('deadLetterTopic: must differ from topic');
   for (const role of ['client', 'consumer'] as const) {
@@ -100,7 +101,7 @@ export function resolveConsumerConfig(config: RssConsumerConfig): ConsumerSettin
   }
   refuse([...problems, ...handlerProblems(config)]);
   return {
-    ...{ kafka, topics, groupId, deadLetterTopic, logger },
+    ...{ kafka, topics, groupId, deadLetterTopic, logger, onDelete },
     ...withDefaults(config),
     deserializer: config.deserializer ?? decodeItem,
     concurrency: config.concurrency ?? 1,

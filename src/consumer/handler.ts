@@ -2,7 +2,7 @@
 import { RssSourceError } from '../runtime/errors.js';
 import type { FeedItem } from '../types/item.js';
 import type { AckMode, HandlerOptions } from './options.js';
-import type { RecordInfo } from './types.js';
+import type { ConsumedRecord, RecordInfo } from './types.js';
 
 export { resolveHandlerOptions } from './config.js';
 export { decodeItem } from './decode.js';
@@ -23,16 +23,18 @@ function refuseAck(ackMode: AckMode): never {
   throw new RssSourceError('config', `ack() needs ackMode 'manual' or 'manual-immediate', and it is '${ackMode}'.`);
 }
 
+/** A record as a handler gets it. */
+export function recordOf({ info, ack }: Omit<HandlerCall, 'item'>, ackMode: AckMode): ConsumedRecord {
+  return { ...info, ack: isManual(ackMode) ? ack : () => refuseAck(ackMode) };
+}
+
 /** Calls the host's handler: `onBatch` with all the deliveries, or `onItem` with the only one. */
 export async function callHandler(
   { onItem, onBatch, ackMode }: HandlerOptions & { ackMode: AckMode },
   deliveries: readonly HandlerCall[],
   call: { attempt: number; signal: AbortSignal },
 ): Promise<void> {
-  const records = deliveries.map(({ info, ack }) => ({
-    ...info,
-    ack: isManual(ackMode) ? ack : () => refuseAck(ackMode),
-  }));
+  const records = deliveries.map((delivery) => recordOf(delivery, ackMode));
   const items = deliveries.map(({ item }) => item);
   const [first, record] = [deliveries[0], records[0]];
   if (!first || !record) return;

@@ -3,7 +3,7 @@ import { infoOf } from '../kafka/client/reader.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
 import type { ConsumerSettings } from './config.js';
-import { callHandler, type HandlerCall, isManual } from './handler.js';
+import { callHandler, type HandlerCall, isManual, recordOf } from './handler.js';
 import type { OffsetCommitter } from './offset-committer.js';
 import type { RetryOptions } from './options.js';
 import { checkCall, type Failure, type PartitionQueue, placeOf, type Queued } from './partition-queue.js';
@@ -50,19 +50,28 @@ export class Handling {
 
   /** Resolves with the number of records that the queue moved past. */
   async #try(queue: PartitionQueue, head: Queued, most: number): Promise<number> {
-    const size = this.#settings.onItem || queue.singly > 0 ? 1 : (queue.failure?.size ?? most);
-    const attempt = (queue.failure?.attempts ?? 0) + 1;
+    const { onItem, onDelete, ackMode } = this.#settings;
+    if (this.#isPassedOver(head)) return this.#pass(queue, 1);
+    const size = onItem || queue.singly > 0 ? 1 : (queue.failure?.size ?? most);
     const controller = new AbortController();
+    const call = { attempt: (queue.failure?.attempts ?? 0) + 1, signal: controller.signal };
     let deliveries: HandlerCall[] = [];
+    let taken = 0;
     queue.call = { offset: head.record.offset, since: this.#ports.now(), controller };
     try {
-      deliveries = await this.#decode(queue, size);
-      controller.signal.throwIfAborted();
-      await callHandler(this.#settings, deliveries, { attempt, signal: controller.signal });
+      if (head.record.value === null) {
+        taken = 1;
+        const record = recordOf({ info: infoOf(head.record), ack: this.#ackOf(queue, head) }, ackMode);
+        await onDelete?.(String(record.key), { ...record, ...call });
+      } else {
+        ({ deliveries, taken } = await this.#decode(queue, size));
+        call.signal.throwIfAborted();
+        await callHandler(this.#settings, deliveries, call);
+      }
       // Many a handler heeds its signal by returning early, which cannot be told from work done.
-      controller.signal.throwIfAborted();
+      call.signal.throwIfAborted();
     } catch (thrown) {
-      this.#failed(queue, head, thrown, deliveries.length, attempt);
+      this.#failed(queue, head, thrown, taken, call.attempt);
       return 0;
     } finally {
       // A handler that blocks the event loop is never seen at work.
@@ -70,53 +79,73 @@ export class Handling {
       if (overdue) this.#ports.report('consumerError', overdue);
       queue.call = undefined;
     }
-    if (!isManual(this.#settings.ackMode)) {
-      for (const { pending } of queue.records.slice(0, deliveries.length)) queue.progress.close(pending);
-    }
-    queue.advance(deliveries.length);
+    this.#pass(queue, taken);
     for (const { item, info } of deliveries) this.#ports.report('item', item, info);
-    return deliveries.length;
+    return taken;
   }
 
-  /** Stops short of a record that cannot be decoded, which fails once it is at the head. Each try gets fresh items. */
-  async #decode(queue: PartitionQueue, size: number): Promise<HandlerCall[]> {
+  /** A tombstone that no handler gets. One without a key deletes nothing. */
+  #isPassedOver({ record }: Queued): boolean {
+    return record.value === null && (!this.#settings.onDelete || record.key === null);
+  }
+
+  /** Moves past the first records. In the manual modes, those that a handler got stay open until their `ack()`. */
+  #pass(queue: PartitionQueue, count: number): number {
+    for (const queued of queue.records.slice(0, count)) {
+      if (!isManual(this.#settings.ackMode) || this.#isPassedOver(queued)) queue.progress.close(queued.pending);
+    }
+    queue.advance(count);
+    return count;
+  }
+
+  #ackOf(queue: PartitionQueue, { pending }: Queued) {
+    return async () => {
+      queue.progress.close(pending);
+      if (this.#settings.ackMode === 'manual-immediate') await this.#committer.ifDue();
+    };
+  }
+
+  /**
+   * Stops short of a tombstone for `onDelete`, and of a record that cannot be decoded, which fails once it is at the
+   * head. `taken` counts the records up to the last item. Each try gets fresh items.
+   */
+  async #decode(queue: PartitionQueue, size: number) {
     const deliveries: HandlerCall[] = [];
-    for (const { record, pending } of queue.records.slice(0, size)) {
-      const info = infoOf(record);
-      const ack = async () => {
-        queue.progress.close(pending);
-        if (this.#settings.ackMode === 'manual-immediate') await this.#committer.ifDue();
-      };
+    let taken = 0;
+    for (const [index, queued] of queue.records.slice(0, size).entries()) {
+      if (this.#isPassedOver(queued)) continue;
+      if (queued.record.value === null) break;
+      const info = infoOf(queued.record);
       try {
-        if (record.value === null) throw new RssSourceError('invalid', 'The record has no value: it is a tombstone.');
-        const item = await this.#settings.deserializer(record.value, info);
+        const item = await this.#settings.deserializer(queued.record.value, info);
         if (item === undefined || item === null) {
           throw new RssSourceError('invalid', `The deserializer returned ${item} instead of an item.`);
         }
-        deliveries.push({ item, info, ack });
+        deliveries.push({ item, info, ack: this.#ackOf(queue, queued) });
+        taken = index + 1;
       } catch (thrown) {
-        if (deliveries.length === 0) throw thrown;
+        if (taken === 0) throw thrown;
         break;
       }
       if (sliceSpent()) await nextSlice();
     }
-    return deliveries;
+    return { deliveries, taken };
   }
 
-  #failed(queue: PartitionQueue, { record }: Queued, thrown: unknown, decoded: number, attempts: number): void {
+  #failed(queue: PartitionQueue, { record }: Queued, thrown: unknown, taken: number, attempts: number): void {
     const { retry } = this.#settings;
     const { topic, partition, offset } = record;
-    const reason: FailureReason = decoded === 0 ? 'undecodable' : 'failed';
+    const reason: FailureReason = taken === 0 ? 'undecodable' : 'failed';
     const what =
-      decoded === 0 ? 'Cannot decode' : decoded === 1 ? 'The handler failed at' : 'The batch failed that begins at';
+      taken === 0 ? 'Cannot decode' : taken === 1 ? 'The handler failed at' : 'The batch failed that begins at';
     const cause = safeCause(thrown, this.#ports.redact);
     const error = new RssSourceError('consumer', `${what} ${placeOf(record)}: ${cause.message}`, { cause });
     const permanent = attempts >= retry.attempts || (thrown instanceof RssSourceError && thrown.code === 'invalid');
-    if (permanent && decoded > 1) {
-      queue.singly = decoded;
+    if (permanent && taken > 1) {
+      queue.singly = taken;
       queue.failure = undefined;
     } else {
-      queue.failure = { reason, error, attempts, size: Math.max(decoded, 1), givenUp: permanent };
+      queue.failure = { reason, error, attempts, size: Math.max(taken, 1), givenUp: permanent };
       if (!permanent) queue.retryAt = this.#ports.now() + backoffMs(retry, attempts);
     }
     this.#ports.report('handlerError', { topic, partition, offset, reason, error, attempt: attempts });

@@ -1,6 +1,6 @@
 import type { KafkaOptions } from '../index.js';
 import type { Logger } from '../types/adapters.js';
-import type { BatchHandler, Deserializer, ItemHandler } from './types.js';
+import type { BatchHandler, DeleteHandler, Deserializer, ItemHandler } from './types.js';
 
 /**
  * When offsets are committed. A poll is up to `maxPollRecords` records of one partition.
@@ -89,6 +89,11 @@ export interface RssConsumerConfig<Extra = unknown> extends HandlerOptions<Extra
   topic: string | readonly string[];
   /** Consumers of one group share the partitions. A new group starts at the beginning. */
   groupId: string;
+  /**
+   * Called for each tombstone, which is a record with a key and no value, in order with the partition's items.
+   * @defaultValue tombstones are passed over
+   */
+  onDelete?: DeleteHandler;
   /** @defaultValue reads the formats `json`, `connect-json` and `connect-payload`, also mixed, as `decodeItem` does */
   deserializer?: Deserializer<NoInfer<Extra>>;
   /**
@@ -126,7 +131,7 @@ export interface RssConsumerConfig<Extra = unknown> extends HandlerOptions<Extra
   /** The back-off for a failing record. */
   retry?: RetryOptions;
   /**
-   * Where a record goes that keeps failing or cannot be decoded, a tombstone included. It is created with the first
+   * Where a record goes that keeps failing or cannot be decoded. It is created with the first
    * letter, as `kafka.topic` says, and the partition waits while a letter cannot be written. Without it the partition
    * pauses, until `resume()`, `skip()`, a rebalance or a restart.
    */

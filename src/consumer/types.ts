@@ -33,7 +33,7 @@ export interface ConsumedRecord extends RecordInfo {
   ack(): Promise<void>;
 }
 
-/** The second argument of `onItem`. */
+/** The second argument of `onItem` and `onDelete`. */
 export interface ItemContext extends ConsumedRecord {
   /** 1 the first time, 2 on the first retry. */
   attempt: number;
@@ -67,6 +67,9 @@ export type ItemHandler<Extra = unknown> = (item: FeedItem & Extra, context: Ite
  * attempts are spent, its records are passed one at a time, each with attempts of its own.
  */
 export type BatchHandler<Extra = unknown> = (items: (FeedItem & Extra)[], context: BatchContext) => unknown;
+
+/** Handles a tombstone. It is retried, given up on and acknowledged as a call of `onItem` is. */
+export type DeleteHandler = (key: string, record: ItemContext) => unknown;
 
 /**
  * Turns a record's value into an item. To reject a record for good, throw an `RssSourceError` with code `invalid`;

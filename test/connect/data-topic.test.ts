@@ -5,6 +5,7 @@ import { importConnectOffsets } from '../../src/connect/index.js';
 import { createMemoryOffsetStore } from '../../src/testing/index.js';
 import { sharedBrokers, uniqueName } from '../support/broker.js';
 import { rss, serve } from '../support/feeds.js';
+import { EMPTY } from '../support/records.js';
 import { connector, fixture, identityOf, linkedItem, offsetOf, polledItems, restOffsets } from './offsets.js';
 
 const kafka = { brokers: sharedBrokers() };
@@ -20,7 +21,7 @@ async function topicWith(...records) {
   const start = Date.now() - 600_000;
   const messages = records.map((record, index) => {
     const [key, value] = Array.isArray(record) ? record : [null, record];
-    const text = typeof value === 'string' ? value : JSON.stringify(value);
+    const text = typeof value === 'string' || value === null || value === EMPTY ? value : JSON.stringify(value);
     return { key: key && JSON.stringify(key), value: text, partition: index % 3, timestamp: `${start + index * 1000}` };
   });
   if (messages.length > 0) await producer.send({ topic, messages });
@@ -110,4 +111,13 @@ test('a connector that never committed is told from a wrong name', { timeout: 12
   expect(warnings).toEqual([expect.stringContaining('only the items in its topic count')]);
   expect(await titles(config)).toBe('c');
   expect((await importConnectOffsets(config, { offsetsTopic: unrelated })).feeds[0].outcome).toBe('kept');
+});
+
+test('tombstones and empty values are passed over, in a dry run too', { timeout: 120_000 }, async () => {
+  const url = (await serve({ '/feed': feed('ab') })).url('/feed');
+  const topic = await topicWith(['gone', null], null, EMPTY, ...values(url, 'a'));
+  const { config, warnings } = configOf(topic, url);
+  const { feeds } = await importConnectOffsets(config, { offsets: { offsets: [] }, dryRun: true });
+  expect(feeds).toMatchObject([{ uncommitted: 1 }]);
+  expect(warnings).toEqual([expect.stringContaining(`1 records in ${topic} are not`)]);
 });

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { decodeItem } from '../../src/consumer/index.js';
 import { readTopic, uniqueName } from '../support/broker.js';
-import { feedItem, useCluster } from '../support/records.js';
+import { EMPTY, feedItem, useCluster } from '../support/records.js';
 import { consume, range, turnstile, until } from './harness.js';
 
 const cluster = useCluster();
@@ -43,7 +43,7 @@ describe.concurrent('a record that fails', () => {
       value: JSON.stringify(feedItem('bad')),
       headers: { 'rss.change': 'new', 'rss.dead.reason': 'old' },
     };
-    const topic = await cluster.topicOf([['a', bad, { value: junk }, { key: 'gone', value: null }, 'b']]);
+    const topic = await cluster.topicOf([['a', bad, { value: junk }, { key: 'empty', value: EMPTY }, 'b']]);
     const deadLetterTopic = uniqueName('dead');
     const { ids, seen, groupId, logged } = await consume(context, {
       kafka,
@@ -70,7 +70,7 @@ describe.concurrent('a record that fails', () => {
       'rss.dead.group': groupId,
     });
     expect(from('2')).toMatchObject({ key: null, bytes: junk, headers: { 'rss.dead.reason': 'undecodable' } });
-    expect(from('3')).toMatchObject({ key: 'gone', value: null });
+    expect(from('3')).toMatchObject({ key: 'empty', value: '' });
   });
 
   test('still fits the dead-letter topic when it only just fitted its own', async (context) => {
@@ -125,7 +125,7 @@ describe.concurrent('a record that fails', () => {
   });
 
   test('is passed with skip(), which moves nothing but the record that a partition is stuck on', async (context) => {
-    const topic = await cluster.topicOf([['a', 'bad', 'b', { value: 'junk' }, { value: null }, 'c']]);
+    const topic = await cluster.topicOf([['a', 'bad', 'b', { value: 'junk' }, { value: EMPTY }, 'c']]);
     const { ids, seen, groupId, consumer, logged } = await consume(context, {
       kafka,
       topic,

@@ -13,6 +13,9 @@ export const feedItem = (id, more = {}) => ({
   ...more,
 });
 
+/** An empty key or value. The client writes `''` and `Buffer.alloc(0)` as null. */
+export const EMPTY = Buffer.alloc(1).subarray(0, 0);
+
 /** A string or number stands for the item of that id; anything else is a KafkaJS message. */
 const messageOf = (record, partition) =>
   typeof record === 'object'

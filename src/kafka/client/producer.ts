@@ -30,6 +30,10 @@ interface Report {
   offset: number;
 }
 
+/** The client writes an empty buffer that has no memory behind it as null, which would make a tombstone of it. */
+const EMPTY = Buffer.alloc(1).subarray(0, 0);
+const keptEmpty = <T extends string | Buffer | null>(bytes: T) => (bytes?.length === 0 ? EMPTY : bytes);
+
 const WRITE_MS = 30_000;
 /** Each partition takes a request of its own, and a broker may answer only one at a time. */
 const PARTITIONS_AT_ONCE = 16;
@@ -118,7 +122,7 @@ abstract class BaseProducer {
       const list = (Array.isArray(headers) ? headers : Object.entries(headers)).map(([name, text]) => ({
         [name]: text,
       }));
-      client.native.produce(topic, partition, value, key, null, opaqueOf?.(index), list);
+      client.native.produce(topic, partition, keptEmpty(value), keptEmpty(key), null, opaqueOf?.(index), list);
     }
     await client.retry({ timeoutMs, signal }, (ms, done) => client.native.flush(ms, done));
     await nextTurn();
