@@ -9,9 +9,8 @@ import { beginFetch, cancelFetches, endFetch } from './in-flight.js';
 import { type Network, systemNetwork } from './network.js';
 import type { Environment, ProxyChooser } from './proxy/choose.js';
 import { fetchDocument } from './redirects.js';
-import { post } from './request.js';
 import { TlsClient } from './tls.js';
-import type { Fetcher, FetchRequest } from './types.js';
+import type { Fetcher, FetchReply, FetchRequest } from './types.js';
 
 export interface FetcherOptions {
   log: Log;
@@ -23,14 +22,17 @@ export interface FetcherOptions {
 
 const stopped = () => new RssSourceError('stopped', 'The source has stopped');
 
+const verbOf = ({ page, body }: FetchRequest) =>
+  body ? (page ? 'call the hub of' : 'post to') : page?.anyStatus ? 'fetch a page for' : 'fetch';
+
 export function openFetcher(options: FetcherOptions, proxies: ProxyChooser): Fetcher {
   const { log, network = systemNetwork, maxIdleConnections } = options;
   const idle = new IdleConnections(maxIdleConnections);
   const resources: FetcherResources = { log, network, idle, tls: new TlsClient(), proxies };
   let closed = false;
 
-  const run = <T>(request: FetchRequest, verb: string, work: (context: FetchContext) => Promise<T>) =>
-    new Promise<T>((resolve, reject) => {
+  const run = (request: FetchRequest) =>
+    new Promise<FetchReply>((resolve, reject) => {
       const { feed, signal, reservation, onSilence } = request;
       signal.throwIfAborted();
       if (closed) throw stopped();
@@ -45,7 +47,7 @@ export function openFetcher(options: FetcherOptions, proxies: ProxyChooser): Fet
         deadline.end();
         reject(reason);
       };
-      const fail = (error: unknown) => deadline.over || cancel(publicFailure(context, error, verb));
+      const fail = (error: unknown) => deadline.over || cancel(publicFailure(context, error, verbOf(request)));
       const timeOut = () => {
         const error = new RssSourceError('timeout', `no whole document came within http.timeoutMs (${timeoutMs} ms)`);
         if (!context.incomingBody?.endEarly(error)) fail(error);
@@ -60,20 +62,14 @@ export function openFetcher(options: FetcherOptions, proxies: ProxyChooser): Fet
 
       const fetch = { fetcher: resources, signal, cancel };
       beginFetch(fetch);
-      work(context).then((reply) => {
+      fetchDocument(context, request).then((reply) => {
         finish();
         resolve(reply);
       }, fail);
     });
 
   return {
-    fetch: (request) =>
-      run(
-        request,
-        request.page?.form ? 'call the hub of' : request.page?.anyStatus ? 'fetch a page for' : 'fetch',
-        (context) => fetchDocument(context, request),
-      ),
-    post: (request, body) => run(request, 'post to', (context) => post(context, body)),
+    fetch: run,
     async close() {
       closed = true;
       cancelFetches(resources, stopped());

@@ -20,7 +20,6 @@ export function createFetcher({ env = process.env, ...options }: FetcherOptions)
   }
   return {
     fetch: (request) => fetcher?.fetch(request) ?? load().then((loaded) => loaded.fetch(request)),
-    post: (request, body) => load().then((loaded) => loaded.post(request, body)),
     async close() {
       closed = true;
       await fetcher?.close();

@@ -44,12 +44,12 @@ function forPages(headers: Record<string, string> = {}): Record<string, string> 
 /** Fetches a feed or one of its pages, through any redirects. */
 export async function fetchDocument(
   context: FetchContext,
-  { page, validators = {} }: FetchRequest,
+  { page, body, validators = {} }: FetchRequest,
 ): Promise<FetchReply> {
   const { feedUrl } = context;
   const { http } = context.feed;
   const sent = page ? {} : usableValidators(validators, http);
-  const { anyStatus, form } = page ?? {};
+  const anyStatus = page?.anyStatus;
   let url = feedUrl;
   let viaPublic = false;
   /** The status of the first redirect that was not permanent. */
@@ -67,12 +67,12 @@ export async function fetchDocument(
     const auth = atFeed ? (userInfoOf(feedUrl) ?? (http.auth || undefined)) : undefined;
     const publicOnly = http.allowPrivateNetworks === false ? 'option' : viaPublic ? 'link' : undefined;
     const own = atFeed ? http.headers : undefined;
-    const custom = form ? { ...own, 'content-type': FORM } : anyStatus ? forPages(own) : own;
+    const custom = body && page ? { ...own, 'content-type': FORM } : anyStatus ? forPages(own) : own;
     const headers = requestHeaders(url, cookies?.addTo(custom, url) ?? custom, sent, auth !== undefined, http.contact);
     const { response, isPublic } = await request(
       context,
       routeTo(context, url, auth, publicOnly),
-      { headers, anyStatus, body: form },
+      { headers, anyStatus, body },
       auth,
     );
     const { status } = response;
@@ -83,7 +83,8 @@ export async function fetchDocument(
       return Object.assign(reply, { headers: response.headers, secrets: context.sentSecrets() });
     }
     if (isChallenge(response.headers)) throw statusFailure(context, url, response);
-    if (response.body || (form && status < 300) || (status === 304 && (sent.etag || sent.lastModified))) {
+    if (body && (page ? status < 300 : status !== 407)) return new Reply(context, url, response, sent, viaPublic);
+    if (response.body || (status === 304 && (sent.etag || sent.lastModified))) {
       const reply = new Reply(context, url, response, sent, viaPublic);
       if (moved !== feedUrl && moved.href !== feedUrl.href) reply.movedTo = moved.href;
       return reply;

@@ -5,10 +5,9 @@ import type { LoginRequest } from './auth/types.js';
 import { type Connection, timersAreFake } from './connection.js';
 import type { FetchContext } from './context.js';
 import { exchange, type HttpRequest, type HttpResponse, methodOf, NoResponse } from './exchange.js';
-import { proxyRefusal } from './failure.js';
-import { headerOf, requestHeaders } from './headers.js';
+import { headerOf } from './headers.js';
 import { blocked, hostOf, resolvesToPrivate } from './network.js';
-import { openConnection, type Route, routeTo, switchToHttp2 } from './route.js';
+import { openConnection, type Route, switchToHttp2 } from './route.js';
 import { traceReply, traceRequest } from './trace.js';
 
 /** The last response for one URL. */
@@ -106,14 +105,4 @@ export async function request(
     resources.idle.put(connection);
     return { response, isPublic: connection.isPublic };
   }
-}
-
-/** Posts to the context's own URL, and gives the status. */
-export async function post(context: FetchContext, body: string): Promise<number> {
-  const { feedUrl: url, feed } = context;
-  const route = routeTo(context, url, undefined, undefined);
-  const headers = requestHeaders(url, feed.http.headers, {}, false, feed.http.contact);
-  const { response } = await request(context, route, { headers, body }, undefined);
-  if (response.status === 407) throw proxyRefusal(response.headers, !!route.proxy?.auth);
-  return response.status;
 }

@@ -33,9 +33,14 @@ export interface FetchRequest {
   validators?: Validators;
   /**
    * A page to fetch in place of the feed, and the reply that linked to it. With `anyStatus` it is a web page, and
-   * every final status gives a reply. With a `form` that is posted to it, and any 2xx gives a reply with no body.
+   * every final status gives a reply.
    */
-  page?: { url: string; from: Served; anyStatus?: boolean; form?: string };
+  page?: { url: string; from: Served; anyStatus?: boolean };
+  /**
+   * Makes it a POST, whose reply has no body. A `page` gets it as a form, and must answer with a 2xx. The feed's own URL
+   * gives a reply whatever the status, so no redirect is followed.
+   */
+  body?: string;
   /** Counts every byte of the body that is kept. Time spent waiting for room does not count against the time-out. */
   reservation?: Reservation;
   /** Called once the server has sent next to nothing for half a second. */
@@ -78,7 +83,5 @@ export interface FetchReply extends SentSecrets {
 export interface Fetcher {
   /** Rejects with an `RssSourceError` free of secrets, or with the signal's reason. */
   fetch(request: FetchRequest): Promise<FetchReply>;
-  /** Posts to the `feed`'s URL, follows no redirect, and gives the status. Rejects as `fetch` does. */
-  post(request: FetchRequest, body: string): Promise<number>;
   close(): Promise<void>;
 }

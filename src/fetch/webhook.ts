@@ -24,7 +24,7 @@ async function postWith(url: string, http: HttpOptions, body: string, signal: Ab
   const feed = resolveFeed({ url, publicUrl: new URL(url).origin, http }, DEFAULT_SETTINGS);
   // The source's own fetcher is closed by the time that its last alert is sent.
   const fetcher = createFetcher({ log: createLog({ warn() {}, error() {} }) });
-  return fetcher.post({ feed, signal }, body).finally(() => fetcher.close());
+  return (await fetcher.fetch({ feed, body, signal }).finally(() => fetcher.close())).status;
 }
 
 /** Gives the status. Of the source's options only the proxy, the contact and the authorities apply: no credentials. */

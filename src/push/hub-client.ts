@@ -47,6 +47,6 @@ export class HubClient {
       form.set('hub.lease_seconds', String(ASKED_LEASE_MS / 1000));
     }
     const from = lease.namedBy ?? { servedUrl: lease.url, viaPublicAddress: false };
-    await this.stages.fetcher.fetch({ feed, page: { url: lease.url, from, form: String(form) }, signal });
+    await this.stages.fetcher.fetch({ feed, page: { url: lease.url, from }, body: String(form), signal });
   }
 }
