@@ -1,33 +1,19 @@
 // How 0.1.0 masked a feed's secrets in an item before it made the item's fingerprint. Nothing here may change, and
-// nothing that is shown is masked by it.
+// nothing that is shown is masked by it. Feed keys depend on `secretPairs` too, so that does not change either.
 import { unescape as percentDecode } from 'node:querystring';
 import type { Feed } from '../config/feed.js';
 import type { HttpOptions } from '../config/http.js';
+import { secretPairs } from '../config/secrets.js';
 
 type Scrub = (text: string) => string;
 
 const MASK = '***';
-const SECRET_WORDS = /^(?:key|auth|authorization|sig|pass|pw|pwd|pat|sid|jwt|hmac|hash|bearer|sas|otp)$/;
-const SECRET_PARTS =
-  /token|secret|passw(?:or)?d|passphrase|passcode|signature|credential|session(?:id)?$|sessid|(?:api|app|access|auth|private|pass|feed|rss|user|license|subscription)key|apiid|appid/;
 const PUBLIC_HEADERS =
   /^(?:user-agent|referer|origin|from|forwarded|x-forwarded-.*|accept(?:-.+)?|cache-control|pragma|host)$/i;
 const HOST_NAME = /^(?:[a-z\d-]+\.)+[a-z]+(?::\d+)?$/;
 
 const looksRandom = (value: string) => /^(?=.*\d)(?=.*[a-z])\S{8,}$|^[\w+/=-]{24,}$/i.test(value);
 const isNoWord = (value: string) => /^[\w.~%-]{8,}$/.test(value) && !/^[A-Z]?[a-z-]{1,15}$/.test(value);
-
-function secretPairs(url: URL): string[] {
-  const wordsOf = (pair: string) =>
-    percentDecode(pair.slice(0, pair.indexOf('=')))
-      .replace(/([a-z])([A-Z])/g, '$1 $2')
-      .toLowerCase()
-      .split(/[^a-z]+/);
-  const pairs = url.search.slice(1).split(/[&;]/);
-  return pairs.filter(
-    (pair) => pair.includes('=') && wordsOf(pair).some((w) => SECRET_WORDS.test(w) || SECRET_PARTS.test(w)),
-  );
-}
 
 const basicSecrets = (username: string, password: string) => [
   password,
