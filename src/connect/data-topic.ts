@@ -1,7 +1,7 @@
 // Connect commits offsets on a timer, and not when a sleeping task is stopped. So the connector's last records may be
 // in its topic and not in its offsets.
 import { z } from 'zod';
-import { identityOf } from '../legacy/connect/import-target.js';
+import { type ImportTarget, identityOf } from '../legacy/connect/import-target.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
 import type { Log } from '../runtime/log.js';
 import { maybeEnveloped, parseAs } from './offsets.js';
@@ -18,31 +18,25 @@ const recordValue = maybeEnveloped(
   }),
 );
 
-/** The connector's topic, read once for where each feed's offset ends in it. */
-export interface DataTopic {
-  /** The URLs that have records, as the connector had them. */
-  urls: Iterable<string>;
-  /**
-   * Reads the topic again, for the identities of each URL's records from its offset on. Older records do not count: an
-   * item that has gone back to an earlier version is news.
-   */
-  sentSinceOffsets(urls: ReadonlySet<string>): Promise<Map<string, Set<string>>>;
+interface Search {
+  target: ImportTarget;
+  read: ReadTopic;
+  log: Log;
+  /** The identities in each URL's offset. The last is that of the record that carried the offset. */
+  committed: ReadonlyMap<string, string[]>;
+  /** The feeds that have no state yet. */
+  wanted: ReadonlySet<string>;
 }
 
 /**
- * Nothing if there is no such topic. Two reads keep a long topic out of memory.
- *
- * @param lastCommitted For each URL, the last identity in its offset: that of the record that carried the offset.
+ * For each wanted feed, the identities of its records from its offset on; nothing if there is no such topic. Older
+ * records do not count: an item that has gone back to an earlier version is news. Two reads keep a long topic out of
+ * memory: the first only finds where each offset ends.
  */
-export async function openDataTopic(
-  read: ReadTopic,
-  topic: string,
-  lastCommitted: ReadonlyMap<string, string | undefined>,
-  log: Log,
-): Promise<DataTopic | undefined> {
+export async function searchTopic(topic: string, { target, read, log, committed, wanted }: Search) {
   let unreadable = 0;
   const eachItem = (use: (url: string, identity: string, timestamp: number) => void) =>
-    read(topic, ({ value, timestamp = 0 }) => {
+    read(topic, ({ value, timestamp }) => {
       const item = value && parseAs(recordValue, value);
       if (item) use(item.feed.url, identityOf(item), timestamp);
       else if (value) unreadable++;
@@ -54,7 +48,7 @@ export async function openDataTopic(
   // The records have no key and so are spread over the partitions, where only time gives them an order.
   const committedAt = new Map<string, number>();
   const found = await eachItem((url, identity, timestamp) => {
-    const at = identity === lastCommitted.get(url) ? timestamp : -Infinity;
+    const at = identity === committed.get(url)?.at(-1) ? timestamp : -Infinity;
     committedAt.set(url, Math.max(at, committedAt.get(url) ?? at));
   });
   if (!found) return undefined;
@@ -65,15 +59,12 @@ export async function openDataTopic(
     );
   }
 
-  return {
-    urls: [...committedAt.keys()],
-    async sentSinceOffsets(urls) {
-      const sent = new Map([...urls].filter((url) => committedAt.has(url)).map((url) => [url, new Set<string>()]));
-      if (sent.size === 0) return sent;
-      await eachItem((url, identity, timestamp) => {
-        if (timestamp >= (committedAt.get(url) ?? Infinity)) sent.get(url)?.add(identity);
-      });
-      return sent;
-    },
-  };
+  const feeds = target.match(committedAt.keys()).feeds.filter(({ id }) => wanted.has(id));
+  const sent = new Map(feeds.flatMap(({ urls }) => urls).map((url) => [url, new Set<string>()]));
+  if (sent.size > 0) {
+    await eachItem((url, identity, timestamp) => {
+      if (timestamp >= (committedAt.get(url) ?? Infinity)) sent.get(url)?.add(identity);
+    });
+  }
+  return new Map(feeds.map(({ id, urls }) => [id, urls.flatMap((url) => [...(sent.get(url) ?? [])])]));
 }

@@ -2,13 +2,13 @@ import { z } from 'zod';
 import { kafkaSchema, problemsOf, refuse } from '../config/entry-points.js';
 import type { KafkaOptions, RssSourceConfig } from '../index.js';
 import { readTopic } from '../kafka/client/reader.js';
-import { type ImportTarget, importedState, importTarget, type TargetFeed } from '../legacy/connect/import-target.js';
+import { importedState, importTarget, type TargetFeed } from '../legacy/connect/import-target.js';
 import { RssSourceError } from '../runtime/errors.js';
-import { createLog, type Log } from '../runtime/log.js';
+import { createLog } from '../runtime/log.js';
 import { shareStore } from '../runtime/shared-store.js';
 import { copyOffsets, createKafkaOffsetStore } from '../stores/index.js';
 import { createMemoryOffsetStore } from '../testing/index.js';
-import { openDataTopic } from './data-topic.js';
+import { searchTopic } from './data-topic.js';
 import { rehearsePoll } from './dry-run.js';
 import { type ConnectOffsets, decodeSentItems, offsetsOfRest } from './offsets.js';
 import { noOffsetsError, offsetsOfTopic, type ReadTopic, type TopicOffsets } from './offsets-topic.js';
@@ -100,25 +100,6 @@ function decodeOffsets(feeds: readonly TargetFeed[], offsets: ConnectOffsets): M
     }
   }
   return decoded;
-}
-
-interface Search {
-  target: ImportTarget;
-  read: ReadTopic;
-  log: Log;
-  committed: ReadonlyMap<string, string[]>;
-  /** The feeds that have no state yet. */
-  wanted: ReadonlySet<string>;
-}
-
-/** For each wanted feed, what the topic holds from its offset on; nothing if there is no such topic. */
-async function searchTopic(topic: string, { target, read, log, committed, wanted }: Search) {
-  const lastCommitted = new Map([...committed].map(([url, items]) => [url, items.at(-1)]));
-  const data = await openDataTopic(read, topic, lastCommitted, log);
-  if (!data) return undefined;
-  const feeds = target.match(data.urls).feeds.filter(({ id }) => wanted.has(id));
-  const sent = await data.sentSinceOffsets(new Set(feeds.flatMap(({ urls }) => urls)));
-  return new Map(feeds.map(({ id, urls }) => [id, urls.flatMap((url) => [...(sent.get(url) ?? [])])]));
 }
 
 /**

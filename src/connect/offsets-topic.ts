@@ -1,7 +1,7 @@
 import type { RawRecord } from '../kafka/client/reader.js';
 import { RssSourceError } from '../runtime/errors.js';
 import { sourceNameOf } from './config.js';
-import { type ConnectOffsets, ownerOfRecord, sentItemsOfRecord } from './offsets.js';
+import { type ConnectOffsets, parseAs, recordKey, recordValue } from './offsets.js';
 
 /** Passes on each committed record of a topic of the connector's cluster. Resolves with false if there is no such topic. */
 export type ReadTopic = (topic: string, each: (message: RawRecord) => void) => Promise<boolean>;
@@ -12,32 +12,27 @@ export interface TopicOffsets {
   others?: { connectors: Set<string>; urls: Set<string> };
 }
 
-interface Latest {
-  value: Buffer | null;
-  partition: number;
-  timestamp: number;
-}
-
 /**
  * The offsets that one connector has in Connect's offsets topic now.
  *
  * @param connector The connector's name, or the source's name made of it.
  */
 export async function offsetsOfTopic(read: ReadTopic, topic: string, connector: string): Promise<TopicOffsets> {
-  const latest = new Map<string, Latest>();
+  const latest = new Map<string, Pick<RawRecord, 'value' | 'partition' | 'timestamp'>>();
   const others = { connectors: new Set<string>(), urls: new Set<string>() };
-  const found = await read(topic, ({ key, value, partition, timestamp = 0 }) => {
-    const owner = ownerOfRecord(key ? Buffer.from(key) : null);
+  const found = await read(topic, ({ key, value, partition, timestamp }) => {
+    const owner = key && parseAs(recordKey, key);
     if (!owner) return;
-    if (sourceNameOf(owner.connector) !== sourceNameOf(connector)) {
-      others.connectors.add(owner.connector);
-      others.urls.add(owner.url);
+    const [name, { url }] = owner;
+    if (sourceNameOf(name) !== sourceNameOf(connector)) {
+      others.connectors.add(name);
+      others.urls.add(url);
       return;
     }
-    const before = latest.get(owner.url);
+    const before = latest.get(url);
     // A key moves when partitions are added, and between two partitions only time gives an order.
     if (before && before.partition !== partition && before.timestamp > timestamp) return;
-    latest.set(owner.url, { value, partition, timestamp });
+    latest.set(url, { value, partition, timestamp });
   });
   if (!found) {
     const message = `offsetsTopic: there is no topic ${topic}; see the worker's offset.storage.topic`;
@@ -46,8 +41,9 @@ export async function offsetsOfTopic(read: ReadTopic, topic: string, connector: 
 
   const offsets: ConnectOffsets = new Map();
   for (const [url, { value }] of latest) {
-    const sentItems = sentItemsOfRecord(value);
-    if (sentItems !== null) offsets.set(url, sentItems);
+    // `null` deletes the offset.
+    const offset = value && parseAs(recordValue, value);
+    if (offset !== null) offsets.set(url, offset?.sent_items);
   }
   return latest.size > 0 ? { offsets } : { offsets, others };
 }

@@ -13,8 +13,9 @@ const restAnswer = z.object({ offsets: z.array(z.object({ partition, offset: off
 /** With schemas enabled, `JsonConverter` wraps what it writes. An old worker's internal converter may have had them. */
 export const maybeEnveloped = <T>(payload: z.ZodType<T>) =>
   z.union([payload, z.object({ payload }).transform((envelope) => envelope.payload)]);
-const recordKey = maybeEnveloped(z.tuple([z.string(), partition]));
-const recordValue = maybeEnveloped(offset.nullable());
+/** Of the offsets topic. A key that does not fit belongs to another kind of connector. */
+export const recordKey = maybeEnveloped(z.tuple([z.string(), partition]));
+export const recordValue = maybeEnveloped(offset.nullable());
 
 /** Reads the answer to `GET /connectors/{name}/offsets`, as text or parsed. */
 export function offsetsOfRest(answer: string | object): ConnectOffsets {
@@ -35,18 +36,6 @@ export function parseAs<T>(schema: z.ZodType<T>, bytes: Buffer): T | undefined {
   } catch {
     return undefined;
   }
-}
-
-/** Whose record of the offsets topic this is; nothing for one of another kind of connector. */
-export function ownerOfRecord(key: Buffer | null): { connector: string; url: string } | undefined {
-  const parsed = key && parseAs(recordKey, key);
-  return parsed ? { connector: parsed[0], url: parsed[1].url } : undefined;
-}
-
-/** A record's `sent_items`: `null` if it deletes the offset, and nothing if it cannot be read. */
-export function sentItemsOfRecord(value: Buffer | null): string | null | undefined {
-  const parsed = value && parseAs(recordValue, value);
-  return parsed === null ? null : parsed?.sent_items;
 }
 
 /** The `title|link|id|content|author` strings in `sent_items`, or nothing if it is damaged. */
