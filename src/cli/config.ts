@@ -6,6 +6,7 @@ import { isRecord, kafkaSchema, kafkaSecrets } from '../config/entry-points.js';
 import type { KafkaOptions, RssSourceConfig } from '../index.js';
 import { messageOf } from '../runtime/errors.js';
 import { parseData } from './data-file.js';
+import type { RunOptions } from './run-options.js';
 import { type Session, usageError } from './session.js';
 import { brokersIn, type Options, typedConfig } from './typed.js';
 
@@ -52,7 +53,7 @@ async function importConfig({ io }: Session, file: string): Promise<unknown> {
   }
 }
 
-async function readConfig(session: Session, file: string): Promise<Options> {
+async function readConfig(session: Session, file: string): Promise<[Options, RunOptions]> {
   const extension = extname(file).toLowerCase();
   const isScript = SCRIPTS.includes(extension);
   if (!isScript && !DATA.includes(extension)) {
@@ -63,7 +64,12 @@ async function readConfig(session: Session, file: string): Promise<Options> {
     : parseData(textOf(await readInput(session, file, CONFIG_MIB)), file, session.io.env);
   if (!isRecord(config))
     throw usageError(`${file} must ${isScript ? 'export as default' : 'hold'} an object of options`);
-  return isScript ? config : typedConfig(config);
+  const { $schema, alerts, slas, archive, setup, ...options } = isScript ? config : typedConfig(config);
+  const format = isRecord(options.format) ? options.format : undefined;
+  if (format) delete options.format;
+  const more = { alerts, slas, archive, setup, format };
+  if (Object.values(more).every((value) => value === undefined)) return [options, {}];
+  return [options, (await import('./run-options.js')).checkRunOptions(more, !isScript)];
 }
 
 function findConfig({ io, options }: Session): string | undefined {
@@ -75,19 +81,20 @@ function findConfig({ io, options }: Session): string | undefined {
   return found[0];
 }
 
-/** The config's file with `--name` and `--brokers` laid over it. The library checks it. */
-export async function loadConfig(session: Session): Promise<RssSourceConfig> {
+/** The source's config, with `--name` and `--brokers` laid over it, which the library checks; and what only `run` uses. */
+export async function loadFile(session: Session): Promise<[RssSourceConfig, RunOptions]> {
   const { name, brokers, verbose } = session.options;
   const file = findConfig(session);
   if (file === undefined && !(name && brokers)) {
     throw usageError(`There is no ${DEFAULT_FILE}.yaml, .json or .js here. Give --config, or --name and --brokers`);
   }
-  const config = {
-    ...(file === undefined ? {} : await session.wait(`Loading ${file}`, () => readConfig(session, file))),
-  };
+  const [config, runOptions] =
+    file === undefined ? [{}, {}] : await session.wait(`Loading ${file}`, () => readConfig(session, file));
   if (name !== undefined) config.name = name;
   if (brokers !== undefined) config.kafka = { ...Object(config.kafka), brokers: brokersIn(brokers) };
   if (kafkaSchema.safeParse(config.kafka).success) session.terminal.hide(kafkaSecrets(config.kafka as KafkaOptions));
   if (verbose) config.logger = session.terminal.logger('debug');
-  return config as unknown as RssSourceConfig;
+  return [config as unknown as RssSourceConfig, runOptions];
 }
+
+export const loadConfig = async (session: Session) => (await loadFile(session))[0];

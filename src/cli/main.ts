@@ -1,5 +1,5 @@
 import { createRequire } from 'node:module';
-import { Command, CommanderError, InvalidArgumentError } from 'commander';
+import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import { asSourceError, type ErrorCode } from '../runtime/errors.js';
 import { check } from './check.js';
 import { CONFIG_VARIABLE } from './config.js';
@@ -81,8 +81,13 @@ function programOf(session: Session, finish: (code: ExitCode) => void): Command 
     .action(action(check));
   program
     .command('run')
-    .description('run a source until SIGTERM, with /health and /metrics')
+    .description('run a source until SIGTERM, with /live, /health and /metrics')
     .option('--once', 'poll each feed once and exit, as for cron; serves nothing')
+    .addOption(
+      new Option('--fail-on <feeds>', 'which feeds must fail for --once to exit with 1')
+        .choices(['any', 'all', 'none'])
+        .default('any'),
+    )
     .option('--host <address>', 'where to serve', '127.0.0.1')
     .option('--port <number>', '0 takes any free one', wholeNumber(65_535), 9464)
     .option('--push-port <number>', "where to serve the callbacks of the config's push", wholeNumber(65_535))

@@ -40,7 +40,7 @@ function* pathsOf(issues: readonly z.core.$ZodIssue[], above: Path = []): Genera
 }
 
 /** Converts, in place, each text that the schema refuses and that reads as a number, a boolean, null or a date. */
-function convert(options: unknown, schema: z.ZodType): void {
+export function convert(options: unknown, schema: z.ZodType): void {
   for (const path of pathsOf(schema.safeParse(options).error?.issues ?? [])) {
     const holder = path.slice(0, -1).reduce((value, step) => Object(value)[step], options);
     const name = path.at(-1);

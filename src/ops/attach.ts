@@ -8,7 +8,7 @@ import type { RssSource } from '../types/source.js';
 export type Listeners = Partial<Omit<RssSourceEvents, 'error'>>;
 
 /** A little less than the source waits for its watchers by default, so that they can still say what was lost. */
-const CLOSING_MS = 8_000;
+export const CLOSING_MS = 8_000;
 
 /** Adds the listeners, and returns the function that removes them. */
 export function listen(source: RssSource, listeners: Listeners): () => void {

@@ -18,7 +18,8 @@ export type {
   WebhookOptions,
 } from './alerts/options.js';
 export { type Alerts, sendAlerts } from './alerts/send.js';
-export { type Archive, type ArchiveOptions, keepArchive } from './archive/keep.js';
+export { type Archive, keepArchive } from './archive/keep.js';
+export type { ArchiveOptions } from './archive/options.js';
 export type { ArchivePeriod } from './archive/periods.js';
 export { collectMetrics, type Metrics, type MetricsOptions } from './metrics/collect.js';
 export type { Labels } from './metrics/instruments.js';

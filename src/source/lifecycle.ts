@@ -37,7 +37,7 @@ import { pollNamed, pollOwn } from './on-demand.js';
 import { Watchdog } from './watchdog.js';
 
 /** Leaving a consumer group takes a while, however short `stopTimeoutMs` is. */
-const CLOSE_MS = 10_000;
+export const CLOSE_MS = 10_000;
 /** How long a stop may spend on saving validators, which only spare a fetch. */
 const VALIDATORS_MS = 1000;
 /** How much of `stopTimeoutMs` a stop waits for transforms, and for commits. The rest is for hand-overs. */

@@ -37,6 +37,7 @@ test('/health is 503 while nothing can be delivered, logs can be JSON, and a por
   const [, port] = await running.logged(/127\.0\.0\.1:(\d+)"/);
   await running.logged(/Disk full/);
   expect((await fetch(`http://127.0.0.1:${port}/health`)).status).toBe(503);
+  expect((await fetch(`http://127.0.0.1:${port}/live`)).status).toBe(200);
   expect(await cli(['run', '--port', port], { cwd })).toMatchObject({
     code: 2,
     stderr: expect.stringContaining('another --port'),
@@ -71,6 +72,16 @@ test('--once exits with 0, with 1 if a feed fails, and with 3 if the sink does',
     code: 3,
     stderr: expect.stringContaining('Disk full'),
   });
+});
+
+test.each([
+  ['all', ['/feed', '/dead'], 0],
+  ['all', ['/dead'], 1],
+  ['none', ['/dead'], 0],
+])('--once --fail-on %s exits for %j with %i', async (which, paths, code) => {
+  const site = await serve({ '/feed': feedOf('a') });
+  const cwd = folderFor(paths.map(site.url), { write: '' });
+  expect(await cli(['run', '--once', '--fail-on', which], { cwd })).toMatchObject({ code });
 });
 
 const linesOf = (text) =>

@@ -53,11 +53,13 @@ export async function rig(config = {}, ids = ['a', 'b']) {
   return { site, sink, source, publish, poll };
 }
 
-/** An SMTP server on loopback. */
-export async function mailServer() {
+/** An SMTP server on loopback. With a password, it wants a login, and repeats a wrong one in its refusal. */
+export async function mailServer(password) {
   const mails = [];
   const server = new SMTPServer({
-    disabledCommands: ['AUTH', 'STARTTLS'],
+    disabledCommands: password ? ['STARTTLS'] : ['AUTH', 'STARTTLS'],
+    onAuth: (login, _session, done) =>
+      login.password === password ? done(null, { user: login.username }) : done(new Error(`Not ${login.password}`)),
     disableReverseLookup: true,
     closeTimeout: 100,
     async onData(stream, { envelope }, done) {

@@ -128,17 +128,22 @@ const webhookSchema = z.strictObject({
 
 const address = z.string().includes('@', 'expected a mail address');
 
+export const emailSchema = z.strictObject({
+  transport: withMethods<MailTransport>('a Nodemailer transport', 'sendMail'),
+  to: z.preprocess((to) => (typeof to === 'string' ? [to] : to), z.array(address).min(1)),
+  from: address.optional(),
+  subject: z.union([z.string(), aFunction<(alert: Alert) => string>()]).optional(),
+});
+
+export const hasChannel = z.refine<Partial<Record<'email' | 'webhook' | 'notify', unknown>>>(
+  ({ email, webhook, notify }) => email || webhook || notify,
+  'give at least one of email, webhook and notify',
+);
+
 export const alertSchema = z
   .strictObject({
     ...watcherShape,
-    email: z
-      .strictObject({
-        transport: withMethods<MailTransport>('a Nodemailer transport', 'sendMail'),
-        to: z.preprocess((to) => (typeof to === 'string' ? [to] : to), z.array(address).min(1)),
-        from: address.optional(),
-        subject: z.union([z.string(), aFunction<(alert: Alert) => string>()]).optional(),
-      })
-      .optional(),
+    email: emailSchema.optional(),
     webhook: z.preprocess((url) => (typeof url === 'string' ? { url } : url), webhookSchema.optional()).optional(),
     notify: aFunction<Notify>().optional(),
     afterFailures: z.int().positive().default(3),
@@ -148,4 +153,4 @@ export const alertSchema = z
     atRisk: z.boolean().default(false),
     disk: withMethods<DiskEmitter>('what watchDisk returns', 'on', 'off').optional(),
   })
-  .refine(({ email, webhook, notify }) => email || webhook || notify, 'give at least one of email, webhook and notify');
+  .check(hasChannel);

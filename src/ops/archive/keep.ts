@@ -1,58 +1,23 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { accessSync, constants, mkdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { z } from 'zod';
 import { HOUR } from '../../runtime/clock.js';
 import { messageOf, RssSourceError } from '../../runtime/errors.js';
 import { createLog } from '../../runtime/log.js';
 import type { FetchedDocument } from '../../types/events.js';
 import type { RssSource } from '../../types/source.js';
 import { attach, withinClosingTime } from '../attach.js';
-import { checkOptions, type WatcherOptions, watcherShape } from '../options.js';
+import { checkOptions } from '../options.js';
 import { removeFoldersBefore } from './files.js';
-import { type ArchivePeriod, folderOf } from './periods.js';
+import { type ArchiveOptions, archiveSchema } from './options.js';
+import { folderOf } from './periods.js';
 import { type ArchiveLine, WriteQueue } from './write-queue.js';
-
-/** Where copies are kept, and for how long. */
-export interface ArchiveOptions extends WatcherOptions {
-  /** The archive lies in a folder of this directory named after the source. Both are created if need be. */
-  directory: string;
-  /** @defaultValue `'daily'` */
-  period?: ArchivePeriod;
-  /**
-   * How long after the end of its period a folder is deleted.
-   * @defaultValue never
-   */
-  retentionMs?: number;
-  /**
-   * Also keeps each fetched document that gave records or could not be read.
-   * @defaultValue false
-   */
-  documents?: boolean;
-  /**
-   * The most that may wait in memory for a disk that fails or hangs. Copies beyond it are left out, and logged as such.
-   * @defaultValue 256 MiB
-   */
-  maxPendingBytes?: number;
-}
 
 /** A running archive. It stops with its source. */
 export interface Archive {
   /** Resolves once the copies that were waiting are on disk, or logged as lost. */
   stop(): Promise<void>;
 }
-
-const archiveSchema = z.strictObject({
-  ...watcherShape,
-  directory: z.string().min(1),
-  period: z.enum(['daily', 'weekly', 'monthly']).default('daily'),
-  retentionMs: z.number().nonnegative().optional(),
-  documents: z.boolean().default(false),
-  maxPendingBytes: z
-    .int()
-    .positive()
-    .default(256 * 1024 * 1024),
-});
 
 const lineOf = (value: object) => Buffer.from(`${JSON.stringify(value)}\n`);
 

@@ -1,0 +1,54 @@
+// The `slas`, `archive` and `alerts` of a config file.
+import type { Logger, RssSource } from '../index.js';
+import { keepArchive, type MailTransport, sendAlerts, watchSla } from '../ops/index.js';
+import { messageOf } from '../runtime/errors.js';
+import { createLog } from '../runtime/log.js';
+import { importOptional } from '../runtime/optional.js';
+import { loginOf } from './login.js';
+import type { RunOptions } from './run-options.js';
+import { usageError } from './session.js';
+
+/** The functions of `/ops` name themselves where the file has a path. */
+function at<T>(path: string, attach: () => T): T {
+  try {
+    return attach();
+  } catch (error) {
+    throw usageError(messageOf(error).replace(/\b(?:watchSla|keepArchive)\b/, path));
+  }
+}
+
+async function transportAt(url: string, closers: (() => unknown)[]): Promise<MailTransport> {
+  const { createTransport } = await importOptional<{
+    createTransport(url: string): MailTransport & { close(): void };
+  }>('nodemailer', 'alerts.email');
+  const transport = createTransport(url);
+  const { redact } = loginOf({ url });
+  closers.push(() => transport.close());
+  return {
+    sendMail: (mail) => transport.sendMail(mail).catch((error) => Promise.reject(new Error(redact(messageOf(error))))),
+  };
+}
+
+/** Adds to `closers` what must be called, in order, once the source has stopped. */
+export async function attachWatchers(
+  source: RssSource,
+  { slas = [], archive, alerts }: RunOptions,
+  logger: Logger,
+  closers: (() => unknown)[],
+): Promise<void> {
+  const log = createLog(logger);
+  const watches = slas.map((sla, index) => at(`slas[${index}]`, () => watchSla(source, { logger, ...sla })));
+  for (const watch of watches) {
+    watch.on('change', ({ name, state, count, minItems }) => {
+      const message = `The SLA '${name}' is ${state}, with ${count} of ${minItems} items`;
+      log[state === 'met' ? 'info' : 'warn'](message, { code: `sla-${state}` });
+    });
+    closers.push(watch.stop);
+  }
+  if (archive) closers.push(at('archive', () => keepArchive(source, { logger, ...archive })).stop);
+  if (!alerts) return;
+  const given = alerts.email?.transport;
+  const transport = typeof given === 'string' ? await transportAt(given, closers) : given;
+  const email = alerts.email && transport && { ...alerts.email, transport };
+  closers.unshift(sendAlerts(source, { logger, ...alerts, email, slas: watches }).stop);
+}
