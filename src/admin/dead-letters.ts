@@ -1,5 +1,4 @@
-import { z } from 'zod';
-import { refuse, topicSchema } from '../config/entry-points.js';
+import { aFunction, refuse, topicSchema } from '../config/entry-points.js';
 import { decodeItem } from '../consumer/index.js';
 import { causeOf, originOf, ownHeaders } from '../deliver/dead-letter.js';
 import type { FeedItem } from '../index.js';
@@ -69,7 +68,7 @@ export async function readReceipts(context: Context, deadLetterTopic: string): P
 
 export const deadLetterSchema = clusterSchema.extend({
   deadLetterTopic: topicSchema,
-  filter: z.custom((value) => typeof value === 'function', 'must be a function').optional(),
+  filter: aFunction().optional(),
 });
 
 function itemOf(value: Buffer | null): { item?: FeedItem } {

@@ -4,21 +4,15 @@ import { z } from 'zod';
 import { messageOf } from '../runtime/errors.js';
 import type { AuthFunction, HttpAuth, HttpOptions, ProxyOptions, TlsOptions } from './http.js';
 import { isHeaderName, isHeaderValue, isProxyUrl, parsePin } from './http.js';
+import { pem } from './kafka.js';
+import { aFunction, MOST_PROBLEMS, ofKind, oneOrMore } from './problems.js';
 import { isCredentialHeader } from './secrets.js';
+import { named } from './wording.js';
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const OWN_HEADERS =
   /^(?:connection|keep-alive|transfer-encoding|upgrade|expect|content-length|range|if-none-match|if-modified-since|proxy-authorization)$/i;
 const UNSENDABLE = 'has a line break or a character that a header cannot carry';
-
-/** A union that names the wrong field of an object, where `z.union` would only say that no member fits. */
-function objectOr<A, B>(object: z.ZodType<A>, other: z.ZodType<B>) {
-  return z.unknown().transform((value, context): A | B => {
-    const result = (typeof value === 'object' && value !== null ? object : other).safeParse(value);
-    for (const issue of result.error?.issues ?? []) context.addIssue({ ...issue });
-    return result.success ? result.data : z.NEVER;
-  });
-}
 
 const name = z.string().min(1);
 const login = { username: z.string(), password: z.string() };
@@ -34,13 +28,8 @@ const authObject = z.discriminatedUnion('type', [
   z.strictObject({ type: z.literal('bearer'), token: name.refine(isHeaderValue, UNSENDABLE) }),
   z.strictObject({ type: z.literal('negotiate'), service: name.optional(), principal: name.optional() }),
 ]);
-const authFunction = z.custom<AuthFunction>((value) => typeof value === 'function', 'must be { type } or a function');
-const auth: z.ZodType<HttpAuth> = objectOr(authObject, authFunction);
+const auth: z.ZodType<HttpAuth> = z.union([authObject, aFunction<AuthFunction>()]);
 
-const pem = z.custom<string | Uint8Array>(
-  (value) => (typeof value === 'string' || value instanceof Uint8Array) && Buffer.from(value).includes('-----BEGIN '),
-  "must be PEM text: a file's contents, not its name",
-);
 const pin = z
   .string()
   .refine(parsePin, 'must be a PEM certificate, its SHA-256 fingerprint in hex, or sha256/<base64> of its public key');
@@ -62,11 +51,11 @@ function tlsFault({ cert, key, pfx, passphrase, minVersion = 'TLSv1.2', maxVersi
 
 const tls = z
   .strictObject({
-    ca: z.union([pem, z.array(pem).min(1)], "must be PEM text or a list of them: a file's contents, not its name"),
-    pin: objectOr(z.array(pin).min(1), pin),
+    ca: oneOrMore(pem),
+    pin: oneOrMore(pin),
     cert: pem,
     key: pem,
-    pfx: z.custom<Uint8Array>((value) => value instanceof Uint8Array, 'must be the bytes of a PKCS #12 file'),
+    pfx: ofKind<Uint8Array>('the bytes of a PKCS #12 file', (value) => value instanceof Uint8Array),
     passphrase: z.string(),
     minVersion: version,
     maxVersion: version,
@@ -80,7 +69,7 @@ const tls = z
   });
 
 const PROXY_URL = 'must be a URL that starts with http://, https://, socks4://, socks4a://, socks5:// or socks5h://';
-const proxyUrl = z.string(PROXY_URL).refine(isProxyUrl, PROXY_URL);
+const proxyUrl = named('a URL', z.string()).refine(isProxyUrl, PROXY_URL);
 
 const socksCanLogIn = ({ url, auth }: ProxyOptions) =>
   !auth || !/^socks/i.test(url) || (typeof auth === 'object' && auth.type === 'basic');
@@ -96,18 +85,13 @@ const proxyObject = z
   })
   .refine(socksCanLogIn, { path: ['auth'], error: "must be of type 'basic' for a SOCKS proxy" });
 
-function headerFault(name: string, value: unknown): string | undefined {
-  if (OWN_HEADERS.test(name)) return 'is set by the source';
-  if (typeof value !== 'string') return 'must be a string';
-  return isHeaderValue(value) ? undefined : UNSENDABLE;
-}
-
-const headers = z.record(z.string(), z.custom<string>()).superRefine((values, context) => {
-  for (const [name, value] of Object.entries(values)) {
-    const message = headerFault(name, value);
+const headers = z.record(z.string(), z.string().refine(isHeaderValue, UNSENDABLE)).superRefine((values, context) => {
+  for (const name of Object.keys(values)) {
+    if (context.issues.length >= MOST_PROBLEMS) return;
     // A wrong name may be a whole header line, secret and all, so it is not repeated.
-    if (!isHeaderName(name)) context.addIssue({ code: 'custom', message: 'has a name that is not a header name' });
-    else if (message) context.addIssue({ code: 'custom', path: [name], message });
+    if (!isHeaderName(name)) context.addIssue('has a name that is not a header name');
+    else if (OWN_HEADERS.test(name))
+      context.addIssue({ code: 'custom', path: [name], message: 'is set by the source' });
   }
 });
 
@@ -117,10 +101,7 @@ const promotable = z
   .refine((header) => !isCredentialHeader(header), 'looks like a cookie or credential, which no record may hold')
   .refine((header) => !/^rss\./i.test(header), "would replace one of the record's own rss.* headers");
 
-export const proxySchema = objectOr(
-  proxyObject,
-  z.union([proxyUrl, z.literal(false)], 'must be a URL, { url } or false'),
-);
+export const proxySchema = z.union([proxyUrl, proxyObject, z.literal(false)]);
 
 // Every publisher sees it, so a URL may have no user-info. Brackets and backslashes would end the header's comment.
 const contact = z
@@ -138,10 +119,10 @@ export const httpSchema: z.ZodType<HttpOptions> = z
     maxBytes: z.number().positive().max(constants.MAX_LENGTH),
     contact,
     headers,
-    auth: objectOr(authObject, z.union([authFunction, z.literal(false)], 'must be { type }, a function or false')),
+    auth: z.union([auth, z.literal(false)]),
     tls,
     proxy: proxySchema,
-    conditional: objectOr(z.strictObject({ etag: z.boolean(), lastModified: z.boolean() }).partial(), z.boolean()),
+    conditional: z.union([z.boolean(), z.strictObject({ etag: z.boolean(), lastModified: z.boolean() }).partial()]),
     promoteHeaders: z.array(promotable),
     allowPrivateNetworks: z.boolean(),
   })

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { aFunction, MOST_PROBLEMS, ofKind, oneOrMore } from './problems.js';
 
 /** Properties by their librdkafka or broker names, such as `'linger.ms'`. */
 export type KafkaProperties = Readonly<Record<string, string | number | boolean>>;
@@ -155,19 +156,22 @@ const properties = z.record(z.string(), z.union([z.string(), z.number(), z.boole
 
 const clientProperties = properties.superRefine((given, context) => {
   for (const [name, value] of Object.entries(given)) {
+    if (context.issues.length >= MOST_PROBLEMS) return;
     const message = objectionTo(name, value);
     if (message) context.addIssue({ code: 'custom', path: [name], message });
   }
 });
 
 const text = z.string().min(1);
-const pem = z
-  .union([z.string(), z.instanceof(Uint8Array)])
-  .refine((value) => Buffer.from(value).includes('-----BEGIN '), 'must be PEM text, not a path');
+/** @internal */
+export const pem = ofKind<string | Uint8Array>(
+  "PEM text (a file's contents, not its name)",
+  (value) => (typeof value === 'string' || value instanceof Uint8Array) && Buffer.from(value).includes('-----BEGIN '),
+);
 
 const tls = z
   .strictObject({
-    ca: z.union([pem, z.array(pem).min(1)]).optional(),
+    ca: oneOrMore(pem).optional(),
     cert: pem.optional(),
     key: pem.optional(),
     passphrase: z.string().optional(),
@@ -179,7 +183,7 @@ const sasl = z.discriminatedUnion('mechanism', [
   z.strictObject({ mechanism: z.enum(['plain', 'scram-sha-256', 'scram-sha-512']), username: text, password: text }),
   z.strictObject({
     mechanism: z.literal('oauthbearer'),
-    token: z.custom<() => KafkaToken>((value) => typeof value === 'function', 'must be a function').optional(),
+    token: aFunction<() => KafkaToken>().optional(),
   }),
   z
     .strictObject({

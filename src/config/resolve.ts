@@ -18,8 +18,8 @@ import type {
   RssSourceOptions,
 } from './options.js';
 import { Origins } from './origins.js';
-import { problemsOf, refuse } from './problems.js';
-import { feedSchema, resetSchema, sourceSchema, urlSchema } from './schema.js';
+import { isRecord, MOST_PROBLEMS, problemsOf, refuse } from './problems.js';
+import { feedInputSchema, resetSchema, sourceSchema } from './schema.js';
 
 type Defaulted =
   | 'concurrency'
@@ -52,16 +52,16 @@ export interface Settings
   health: { intervalMs: number; timeoutMs: number; stopAfterMs: number | undefined };
 }
 
-const isObject = (value: unknown): value is object => typeof value === 'object' && value !== null;
-
 const profilesIn = ({ profiles }: Partial<RssSourceOptions>) =>
-  Object.entries(profiles ?? {}).filter(([, profile]) => isObject(profile));
+  Object.entries(profiles ?? {}).filter(([, profile]) => isRecord(profile));
 
 /** Feed options that are each well formed but contradict each other. */
 function conflicts({ schedule, adaptive, publicParams, secretParams }: FeedOptions, prefix: string): string[] {
   const problems = schedule && adaptive ? [`${prefix}adaptive: cannot be combined with schedule`] : [];
-  const namesOf = (list: unknown) => (Array.isArray(list) ? list.map((name) => String(name).toLowerCase()) : []);
-  if (namesOf(publicParams).some((name) => namesOf(secretParams).includes(name))) {
+  const namesOf = (list: unknown) =>
+    Array.isArray(list) ? list.flatMap((name) => (typeof name === 'string' ? name.toLowerCase() : [])) : [];
+  const secret = new Set(namesOf(secretParams));
+  if (secret.size > 0 && namesOf(publicParams).some((name) => secret.has(name))) {
     problems.push(`${prefix}publicParams: has a name that is in secretParams too`);
   }
   return problems;
@@ -77,10 +77,10 @@ interface Surroundings {
 function feedProblems(feed: FeedInput, at: readonly [string, number?], { needsTopic, topics }: Surroundings): string[] {
   const path = at.filter((step) => step !== undefined);
   const name = at[1] === undefined ? at[0] : `${at[0]}[${at[1]}]`;
-  const problems = isObject(feed)
-    ? [...problemsOf(feedSchema, feed, path), ...conflicts(feed, `${name}.`)]
-    : problemsOf(urlSchema, feed, path);
-  const { topic, profile } = isObject(feed) ? feed : ({} as Partial<FeedConfig>);
+  const problems = problemsOf(feedInputSchema, feed, path);
+  const options: Partial<FeedConfig> = isRecord(feed) ? (feed as FeedConfig) : {};
+  const { topic, profile } = options;
+  problems.push(...conflicts(options, `${name}.`));
   if (typeof profile === 'string' && topics && !topics.has(profile)) {
     problems.push(`${name}.profile: must be one of the config's profiles (${[...topics.keys()].join(', ') || 'none'})`);
   } else if (needsTopic && !topic && !topics?.get(profile ?? '')) {
@@ -94,8 +94,14 @@ const surroundingsOf = ({ needsTopic, profiles }: FeedRules): Surroundings => ({
   topics: profiles && new Map([...profiles].map(([name, { settings }]) => [name, settings.topic])),
 });
 
-const listProblems = (inputs: readonly FeedInput[], around: Surroundings) =>
-  Array.from(inputs, (feed, index) => feedProblems(feed, ['feeds', index], around)).flat();
+function listProblems(inputs: readonly FeedInput[], around: Surroundings): string[] {
+  const problems = new Set<string>();
+  for (const [index, feed] of inputs.entries()) {
+    for (const problem of feedProblems(feed, ['feeds', index], around)) problems.add(problem);
+    if (problems.size >= MOST_PROBLEMS) break;
+  }
+  return [...problems];
+}
 
 /** Options that are each well formed but do not go together. */
 function combinationProblems(config: RssSourceOptions): string[] {
@@ -146,32 +152,34 @@ function rulesOf(config: Partial<RssSourceOptions>, feeds: () => readonly Feed[]
 }
 
 const profileOf = (input: FeedInput, { profiles }: FeedRules) =>
-  isObject(input) && input.profile !== undefined ? profiles?.get(input.profile) : undefined;
+  typeof input === 'object' && input.profile !== undefined ? profiles?.get(input.profile) : undefined;
 
 const feedOf = (input: FeedInput, rules: FeedRules) =>
   resolveFeed(input, rules.defaults, profileOf(input, rules), rules.fromSpec);
 
 /** The inputs are each well formed. */
 function feedsOf(inputs: readonly FeedInput[], rules: FeedRules): Feed[] {
-  const feeds = inputs.map((input) => feedOf(input, rules));
   const keys = new Set<string>();
-  const clashes = feeds.flatMap((feed, index) => {
-    const taken = keys.has(feed.key);
+  const clashes = new Set<string>();
+  const feeds = inputs.map((input, index) => {
+    const feed = feedOf(input, rules);
+    const found = keys.has(feed.key) ? [duplicateProblem(`feeds[${index}]`, feed)] : topicProblems(feed, rules);
+    for (const problem of found) if (clashes.add(problem).size >= MOST_PROBLEMS) refuse([...clashes]);
     keys.add(feed.key);
-    return taken ? duplicateProblem(`feeds[${index}]`, feed) : topicProblems(feed, rules);
+    return feed;
   });
-  refuse([...new Set(clashes)]);
+  refuse([...clashes]);
   return feeds;
 }
 
 /** Checks a config and fills in its defaults. Throws a `config` error that names each wrong option. */
 export function resolveConfig(config: RssSourceOptions, fromSpec?: FromSpec): { settings: Settings; feeds: Feed[] } {
   const problems = problemsOf(sourceSchema, config);
-  if (!isObject(config)) refuse(problems);
+  if (!isRecord(config) || problems.length >= MOST_PROBLEMS) refuse(problems);
   const inputs: readonly FeedInput[] = Array.isArray(config.feeds) ? config.feeds : [];
   const topics = new Map(profilesIn(config).map(([name, { topic }]) => [name, topic]));
   const ofFeeds = listProblems(inputs, { needsTopic: !config.sink && config.topic === undefined, topics });
-  refuse([...new Set([...problems, ...combinationProblems(config), ...ofFeeds])]);
+  refuse([...problems, ...combinationProblems(config), ...ofFeeds]);
 
   const { sink, offsetStore, transaction, logger, push, health } = config;
   const settings: Settings = {
@@ -232,7 +240,7 @@ export function confineFeed(feed: Feed, rules: FeedRules, configured?: Feed): Fe
 /** Checks a whole list of feeds. */
 export function resolveFeeds(inputs: readonly FeedInput[], rules: FeedRules): Feed[] {
   refuse(problemsOf(sourceSchema.shape.feeds, inputs, ['feeds']));
-  refuse([...new Set(listProblems(inputs, surroundingsOf(rules)))]);
+  refuse(listProblems(inputs, surroundingsOf(rules)));
   return feedsOf(inputs, rules);
 }
 

@@ -1,39 +1,28 @@
 import { labelToName } from '@exodus/bytes/encoding-lite.js';
 import { Cron } from 'croner';
 import { z } from 'zod';
-import { messageOf } from '../runtime/errors.js';
+import type { Logger, OffsetStore, RecordSink } from '../types/adapters.js';
 import { httpSchema } from './http-schema.js';
 import { kafkaSchema, topicSchema } from './kafka.js';
+import { aFunction, ofKind, withMethods } from './problems.js';
 import { withoutSecrets } from './secrets.js';
 import { transformSchema } from './transform-schema.js';
+import { named } from './wording.js';
 
-const isFunction = (value: unknown) => typeof value === 'function';
-
-/** The host's own objects are checked in place: a copy would lose their prototype and `this`. */
-const withMethods = (...names: string[]) =>
-  z.custom(
-    (value) =>
-      typeof value === 'object' && value !== null && names.every((name) => isFunction(Reflect.get(value, name))),
-    `must be an object with ${names.map((name) => `${name}()`).join(' and ')}`,
-  );
-
-const oneOf = (values: readonly unknown[], other: (value: unknown) => boolean, otherName: string) =>
-  z.custom(
-    (value) => values.includes(value) || other(value),
-    `must be ${values.map((value) => (value === null ? 'null' : `'${value}'`)).join(', ')} or ${otherName}`,
-  );
+const orFunction = <const Values extends (string | null)[]>(...values: Values) =>
+  z.union([z.literal(values), aFunction()]);
 
 /** Longer delays overflow a timer. */
 const timerMs = z
   .number()
   .positive()
   .max(2 ** 31 - 1);
-const unbounded = z.union([z.number().min(0), z.literal(Infinity)], 'must be a number, 0 or more');
+const unbounded = z.union([z.number().min(0), z.literal(Infinity)]);
 const text = z.string().min(1);
 
-export const urlSchema = z
-  .string()
-  .refine((url) => /^\s*https?:\/\//i.test(url) && URL.canParse(url), 'must be an absolute http or https URL');
+export const urlSchema = named('an absolute http or https URL', z.string()).refine(
+  (url) => /^\s*https?:\/\//i.test(url) && URL.canParse(url),
+);
 
 /** A URL that is shown to others, or stored. */
 const openUrl = urlSchema.refine(
@@ -43,27 +32,45 @@ const openUrl = urlSchema.refine(
 
 const push = z.strictObject({
   url: openUrl.refine((url) => !url.includes('?'), 'must have no query'),
-  secret: z.string().min(16, 'must have at least 16 characters'),
+  secret: z.string().min(16),
   pollIntervalMs: z.number().min(0).optional(),
 });
 
-const schedule = z
-  .union([z.string(), z.strictObject({ cron: z.string(), timezone: text.optional() })], {
-    error: 'must be a cron expression or { cron, timezone }',
-  })
-  .superRefine((value, context) => {
-    const { cron, timezone = 'UTC' } = typeof value === 'string' ? { cron: value } : value;
-    try {
-      if (!new Cron(cron, { timezone }).nextRun()) context.addIssue('never falls due');
-    } catch (error) {
-      context.addIssue(messageOf(error));
-    }
-  });
+export const timezoneSchema = z.string().refine((timeZone) => {
+  try {
+    return new Intl.DateTimeFormat('en', { timeZone });
+  } catch {
+    return false;
+  }
+}, "must be an IANA time zone, such as 'Europe/Paris'");
+
+const CRON_FIELDS = ['second', 'minute', 'hour', 'day of the month', 'month', 'day of the week', 'year'];
+
+/** `null` if the expression never falls due, and nothing if it cannot be read. */
+function nextRun(cron: string): Date | null | undefined {
+  try {
+    return new Cron(cron, { timezone: 'UTC' }).nextRun();
+  } catch {
+    return undefined;
+  }
+}
+
+const cron = named('a cron expression', z.string()).superRefine((cron, context) => {
+  const next = nextRun(cron);
+  if (next === null) context.addIssue('never falls due');
+  if (next !== undefined) return;
+  const fields = cron.trim().split(/\s+/, 8);
+  const wrong = fields.findIndex((_, at) => !nextRun(fields.map((field, n) => (n === at ? field : '*')).join(' ')));
+  const field = fields.length >= 5 && fields.length <= 7 && CRON_FIELDS[wrong + (fields.length === 5 ? 1 : 0)];
+  const fault = field && wrong >= 0 ? `its ${field} is wrong` : 'it takes five to seven fields';
+  context.addIssue(`must be a cron expression, such as '*/15 * * * *'; ${fault}`);
+});
+
+const schedule = z.union([cron, z.strictObject({ cron, timezone: timezoneSchema.optional() })]);
 
 const isEncoding = (label: string) => (labelToName(label) ?? 'replacement') !== 'replacement';
 
-const isDate = (value: unknown) => value instanceof Date && !Number.isNaN(+value);
-const startFrom = oneOf(['current', 'new', 'archive'], isDate, 'a Date');
+const startFrom = z.union([z.enum(['current', 'new', 'archive']), z.date()]);
 
 export const resetSchema = z.strictObject({ startFrom }).partial().optional();
 
@@ -73,12 +80,10 @@ const feedOptions = z
     pollIntervalMs: z.number().min(0),
     schedule,
     adaptive: z
-      .union([z.literal(true), z.strictObject({ minMs: z.number().min(0), maxMs: z.number().positive() })], {
-        error: 'must be true or { minMs, maxMs }',
-      })
+      .union([z.literal(true), z.strictObject({ minMs: z.number().min(0), maxMs: z.number().positive() })])
       .refine((bounds) => bounds === true || bounds.minMs <= bounds.maxMs, 'minMs must not exceed maxMs'),
     startFrom,
-    dedupe: oneOf(['content', 'id'], isFunction, 'a function'),
+    dedupe: orFunction('content', 'id'),
     retentionMs: unbounded,
     maxRemembered: unbounded,
     incomplete: z.enum(['fill', 'skip']),
@@ -92,9 +97,7 @@ const feedOptions = z
     echoedSecrets: z.enum(['mask', 'keep']),
     publicParams: z.array(text),
     secretParams: z.array(text),
-    hub: z.union([z.literal(false), z.strictObject({ url: openUrl, topic: openUrl.optional() })], {
-      error: 'must be false or { url, topic }, with http or https URLs that hold no secret',
-    }),
+    hub: z.union([z.literal(false), z.strictObject({ url: openUrl, topic: openUrl.optional() })]),
   })
   .partial();
 
@@ -104,6 +107,9 @@ export const feedSchema = feedOptions.extend({
   publicUrl: urlSchema.optional(),
   profile: text.optional(),
 });
+
+/** A feed as `feeds` lists it. */
+export const feedInputSchema = z.union([urlSchema, feedSchema]);
 
 const isOrigin = (origin: string) =>
   /^https?:\/\/(?:\*\.)?[^\s*%/\\?#@.][^\s*%/\\?#@]*\/?$/i.test(origin) && URL.canParse(origin);
@@ -129,22 +135,22 @@ export const sourceSchema = feedOptions
     kafka: kafkaSchema,
     profiles: z.record(text, profile),
     origins,
-    sink: withMethods('write'),
-    offsetStore: withMethods('load', 'save'),
-    transaction: z.custom(isFunction, 'must be a function'),
+    sink: withMethods<RecordSink>('an object', 'write'),
+    offsetStore: withMethods<OffsetStore>('an object', 'load', 'save'),
+    transaction: aFunction(),
     concurrency: z.int().min(1),
     concurrencyPerHost: z.int().min(1),
     transformConcurrency: z.int().min(1),
     transformTimeoutMs: timerMs,
     maxBufferBytes: z.number().min(1024 * 1024, 'must be at least 1 MiB (1048576)'),
-    format: oneOf(['json', 'connect-json', 'connect-payload'], isFunction, 'a function'),
-    key: oneOf(['id', 'feed', 'link', null], isFunction, 'a function'),
+    format: orFunction('json', 'connect-json', 'connect-payload'),
+    key: orFunction('id', 'feed', 'link', null),
     deadLetterTopic: topicSchema,
-    tasks: z.union([z.literal('auto'), fixedTask], "must be 'auto' or { index, count }, both whole numbers"),
+    tasks: z.union([z.literal('auto'), fixedTask]),
     push,
     health: z.strictObject({ intervalMs: timerMs, timeoutMs: timerMs, stopAfterMs: timerMs }).partial(),
     stopTimeoutMs: timerMs,
-    logger: withMethods('warn', 'error'),
+    logger: withMethods<Logger>('an object', 'warn', 'error'),
   })
   .partial()
-  .extend({ feeds: z.custom(Array.isArray, 'must be an array of URLs or { url } objects') });
+  .extend({ feeds: ofKind('an array of URLs or { url } objects', Array.isArray) });

@@ -1,18 +1,7 @@
 import { z } from 'zod';
-import type { TransformSpec } from '../types/transform-spec.js';
 import { topicSchema } from './kafka.js';
-
-/** Checks a value against the schema that its shape calls for. A union would say only "Invalid input". */
-function byShape<T = unknown>(choose: (value: unknown) => z.ZodType): z.ZodType<T> {
-  return z.custom<T>().superRefine((value, context) => {
-    for (const issue of choose(value).safeParse(value).error?.issues ?? []) context.addIssue({ ...issue });
-  });
-}
-
-function oneOrMore(one: z.ZodType): z.ZodType {
-  const list = z.array(one).min(1, 'must not be an empty list');
-  return byShape((value) => (Array.isArray(value) ? list : one));
-}
+import { aFunction, oneOrMore } from './problems.js';
+import { named } from './wording.js';
 
 function checkPattern({ pattern, flags = 'iu' }: { pattern: string; flags?: string }, context: z.RefinementCtx): void {
   try {
@@ -23,10 +12,10 @@ function checkPattern({ pattern, flags = 'iu' }: { pattern: string; flags?: stri
 }
 
 const word = z.string().regex(/[^\s\p{Default_Ignorable_Code_Point}]/u, 'must not be blank');
-const source = z.string('must be a regular expression written as a string').min(1, 'must not be empty');
+const source = named('a regular expression written as a string', z.string()).min(1);
 const flags = z.string().regex(/^[imsu]*$/, 'may hold only i, m, s and u');
 const pattern = z.strictObject({ pattern: source, flags: flags.optional() }).superRefine(checkPattern);
-const textMatch = oneOrMore(byShape((value) => (typeof value === 'object' ? pattern : word)));
+const textMatch = oneOrMore(z.union([word, pattern]));
 const mediaTypes = oneOrMore(
   z.string().regex(/^[\w.+-]+(?:\/(?:[\w.+-]+|\*))?$/, "must be true, false or a type such as 'audio' or 'audio/mpeg'"),
 );
@@ -43,7 +32,7 @@ const conditions = z
       .refine((labels) => Object.keys(labels).length > 0, 'must name a label'),
     newerThanMs: z.number().positive(),
     olderThanMs: z.number().positive(),
-    enclosure: byShape((value) => (typeof value === 'boolean' ? z.boolean() : mediaTypes)),
+    enclosure: z.union([z.boolean(), mediaTypes]),
     caseSensitive: z.boolean(),
   })
   .partial();
@@ -74,17 +63,13 @@ const withArgument = z
     when: ({ issues }) => issues.length === 0,
   });
 
-const name = z.enum(
-  ['plainText', 'safeHtml', 'fullArticle'],
-  "must be 'plainText', 'safeHtml', 'fullArticle', or an object with one of keep, drop, route and fullArticle",
-);
-
 /** One ready-made transform as plain data. */
-export const transformSpecSchema = byShape<TransformSpec>((value) =>
-  typeof value === 'object' && value !== null ? withArgument : name,
-);
+export const transformSpecSchema = z.union([
+  z.enum(['plainText', 'safeHtml', 'fullArticle']),
+  named('an object with one of keep, drop, route and fullArticle', withArgument),
+]);
 
-const step = byShape((value) => (typeof value === 'function' ? z.unknown() : transformSpecSchema));
+const step = z.union([aFunction(), transformSpecSchema]);
 
 /** The option `transform`. */
-export const transformSchema = byShape((value) => (Array.isArray(value) ? z.array(step) : step));
+export const transformSchema = z.union([step, z.array(step)]);

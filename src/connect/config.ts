@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { z } from 'zod';
-import { problemsOf, refuse } from '../config/entry-points.js';
+import { aFunction, problemsOf, refuse } from '../config/entry-points.js';
 import type { RssSourceOptions, Serializer } from '../index.js';
 import { readSettings, type Settings } from './settings.js';
 
@@ -24,7 +24,7 @@ export interface ConnectSourceConfig extends Omit<RssSourceOptions, 'tasks' | 'o
 }
 
 const optionsSchema = z.strictObject({
-  format: z.custom<Serializer>((value) => typeof value === 'function', 'must be a function').optional(),
+  format: aFunction<Serializer>().optional(),
 });
 
 // Connect knows a plugin by its full name, its simple name, and that less the kind of plugin.

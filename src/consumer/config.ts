@@ -1,5 +1,13 @@
 import { z } from 'zod';
-import { kafkaSchema, problemsOf, refuse, sourceSchema } from '../config/entry-points.js';
+import {
+  aFunction,
+  isRecord,
+  kafkaSchema,
+  oneOrMore,
+  problemsOf,
+  refuse,
+  sourceSchema,
+} from '../config/entry-points.js';
 import { decodeItem } from './decode.js';
 import type { AckMode, HandlerOptions, RetryOptions, RssConsumerConfig } from './options.js';
 
@@ -16,23 +24,20 @@ export interface ConsumerSettings
 /** Raw properties that a source must control, and a consumer's host may. */
 const HOST_MAY_SET = ['auto.offset.reset', 'group.instance.id', 'group.protocol', 'partition.assignment.strategy'];
 
-const isObject = (value: unknown): value is Record<string, unknown> => typeof value === 'object' && value !== null;
-
 function withoutHostProperties(kafka: unknown): unknown {
-  if (!isObject(kafka) || !isObject(kafka.consumer)) return kafka;
+  if (!isRecord(kafka) || !isRecord(kafka.consumer)) return kafka;
   const entries = Object.entries(kafka.consumer).filter(([name]) => !HOST_MAY_SET.includes(name));
   return { ...kafka, consumer: Object.fromEntries(entries) };
 }
 
-const aFunction = z.custom((value) => typeof value === 'function', 'must be a function');
 const count = z.int().min(1);
 const duration = z.number().min(0);
 const topic = sourceSchema.shape.topic.unwrap();
 
 const handlerSchema = z
   .object({
-    onItem: aFunction,
-    onBatch: aFunction,
+    onItem: aFunction(),
+    onBatch: aFunction(),
     ackMode: z.enum(['record', 'batch', 'time', 'count', 'count-time', 'manual', 'manual-immediate', 'auto']),
     maxPollRecords: count,
   })
@@ -41,8 +46,8 @@ const handlerSchema = z
 const consumerSchema = z
   .strictObject({
     ...handlerSchema.shape,
-    onDelete: aFunction,
-    deserializer: aFunction,
+    onDelete: aFunction(),
+    deserializer: aFunction(),
     concurrency: count,
     // The most that the Kafka client takes.
     maxPollIntervalMs: count.max(86_400_000),
@@ -52,7 +57,7 @@ const consumerSchema = z
     maxUnacked: count,
     retry: z
       .strictObject({
-        attempts: z.union([count, z.literal(Infinity)], 'must be a whole number, 1 or more'),
+        attempts: z.union([count, z.literal(Infinity)]),
         initialDelayMs: duration,
         multiplier: z.number().min(1),
         maxDelayMs: duration,
@@ -68,7 +73,7 @@ const consumerSchema = z
   .partial()
   .extend({
     kafka: z.preprocess(withoutHostProperties, kafkaSchema),
-    topic: z.union([topic, z.array(topic).min(1)], "must be a topic's name, or a list of them"),
+    topic: oneOrMore(topic),
     groupId: z.string().min(1),
   });
 
@@ -84,14 +89,14 @@ function withDefaults({ onItem, onBatch, ackMode, maxPollRecords }: HandlerOptio
 
 /** Checks the handler's part of a config and fills in its defaults. The rest of a config is let through unread. */
 export function resolveHandlerOptions(options: HandlerOptions) {
-  refuse([...problemsOf(handlerSchema, options), ...(isObject(options) ? handlerProblems(options) : [])]);
+  refuse([...problemsOf(handlerSchema, options), ...(isRecord(options) ? handlerProblems(options) : [])]);
   return withDefaults(options);
 }
 
 /** Checks a config and fills in its defaults. Throws a `config` error that names each wrong option. */
 export function resolveConsumerConfig(config: RssConsumerConfig): ConsumerSettings {
   const problems = problemsOf(consumerSchema, config);
-  if (!isObject(config)) refuse(problems);
+  if (!isRecord(config)) refuse(problems);
   const { kafka, groupId, deadLetterTopic, logger, onDelete, retry } = config;
   const topics = [...new Set([config.topic].flat())];
   if (deadLetterTopic && topics.includes(deadLetterTopic)) problems.push('deadLetterTopic: must differ from topic');

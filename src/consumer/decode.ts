@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { isRecord } from '../config/entry-points.js';
+import { isRecord, problemsOf } from '../config/entry-points.js';
 import { RssSourceError } from '../runtime/errors.js';
 import type { FeedItem } from '../types/item.js';
 
@@ -44,10 +44,9 @@ export function decodeItem<Extra = unknown>(value: Uint8Array): FeedItem & Extra
   const json = parseJson(value);
   const isEnvelope = isRecord(json) && 'schema' in json && 'payload' in json && !('feed' in json);
   const fields = withoutNulls(isEnvelope ? json.payload : json, itemSchema);
-  const result = itemSchema.safeParse(
-    isRecord(fields) ? { ...fields, feed: withoutNulls(fields.feed, itemSchema.shape.feed) } : fields,
-  );
-  if (result.success) return result.data as FeedItem & Extra;
-  const faults = result.error.issues.slice(0, 5).map(({ path, message }) => `${path.join('.') || 'value'}: ${message}`);
+  const item = isRecord(fields) ? { ...fields, feed: withoutNulls(fields.feed, itemSchema.shape.feed) } : fields;
+  const { data } = itemSchema.safeParse(item);
+  if (data) return data as FeedItem & Extra;
+  const faults = problemsOf(itemSchema, item, isRecord(item) ? [] : ['value']).slice(0, 5);
   throw new RssSourceError('invalid', `The value is JSON, but not a feed item (${faults.join('; ')}).`);
 }

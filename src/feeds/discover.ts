@@ -1,6 +1,5 @@
 import pLimit from 'p-limit';
-import { z } from 'zod';
-import { feedSchema, problemsOf, refuse, urlSchema } from '../config/entry-points.js';
+import { aFunction, feedSchema, ofKind, problemsOf, refuse, urlSchema } from '../config/entry-points.js';
 import type { FeedOptions, FeedType, RssSourceError } from '../index.js';
 import { Inspector, MOST_REFRESHES, type Visit } from '../source/inspect.js';
 
@@ -33,9 +32,10 @@ const REQUESTS_AT_ONCE = 4;
 /** Where WordPress, Ghost, Jekyll, Hugo and their like keep a feed. */
 const USUAL_PATHS = ['feed', 'rss', 'feed.xml', 'rss.xml', 'atom.xml', 'index.xml', 'feed.json'];
 
-const optionsSchema = feedSchema
-  .pick({ http: true, publicParams: true, secretParams: true })
-  .extend({ signal: z.instanceof(AbortSignal).optional(), onError: z.function().optional() });
+const optionsSchema = feedSchema.pick({ http: true, publicParams: true, secretParams: true }).extend({
+  signal: ofKind('an AbortSignal', (value) => value instanceof AbortSignal).optional(),
+  onError: aFunction().optional(),
+});
 
 /** Beside the page, then at the root of its site. */
 function guessesFor(page: string): Set<string> {

@@ -19,6 +19,7 @@ const optionsSchema = feedSchema
 const entrySchema = exportedSchema.extend(
   feedSchema.pick({ url: true, publicUrl: true, id: true, labels: true }).shape,
 );
+const feedsSchema = z.array(z.union([urlSchema, entrySchema]));
 /** Readers show few levels, and feedsmith reads no more than a hundred. */
 const MOST_LEVELS = 20;
 
@@ -37,10 +38,7 @@ function foldersOf(label: string): string[] {
  * URL of a private feed is not complete. An exported feed's `paused` and `inline` become attributes.
  */
 export function toOpml(feeds: readonly (FeedInput | ExportedFeed)[], options: ToOpmlOptions = {}): string {
-  refuse([...problemsOf(z.array(z.unknown()), feeds, ['feeds']), ...problemsOf(optionsSchema, options, ['options'])]);
-  refuse(
-    feeds.flatMap((feed, at) => problemsOf(typeof feed === 'string' ? urlSchema : entrySchema, feed, ['feeds', at])),
-  );
+  refuse([...problemsOf(feedsSchema, feeds, ['feeds']), ...problemsOf(optionsSchema, options, ['options'])]);
   const top: Outline[] = [];
   const folders = new Map<string, Outline[]>();
   for (const input of feeds) {

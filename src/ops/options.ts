@@ -1,5 +1,5 @@
-import { z } from 'zod';
-import { problemsOf, refuse } from '../config/entry-points.js';
+import type { z } from 'zod';
+import { aFunction, problemsOf, refuse, withMethods } from '../config/entry-points.js';
 import { type Clock, clockSchema } from '../runtime/clock.js';
 import type { Logger } from '../types/adapters.js';
 
@@ -14,15 +14,7 @@ export interface WatcherOptions {
   clock?: Clock;
 }
 
-/** An object of the host's, known by its methods and passed on as it is. */
-export function withMethods<T>(what: string, ...methods: (keyof T & string)[]) {
-  return z.custom<T>(
-    (value) => methods.every((method) => typeof Object(value)[method] === 'function'),
-    `expected ${what}, with ${methods.map((method) => `${method}()`).join(' and ')}`,
-  );
-}
-
-export const aFunction = <T>() => z.custom<T>((value) => typeof value === 'function', 'expected a function');
+export { aFunction, withMethods };
 
 export const watcherShape = {
   logger: withMethods<Logger>('a logger', 'warn', 'error').optional(),

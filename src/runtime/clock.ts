@@ -32,6 +32,6 @@ export const systemClock: Clock = {
 export const clockSchema = z
   .custom<Clock>(
     (value) => typeof Object(value).now === 'function' && typeof Object(value).after === 'function',
-    'expected a clock, with now() and after()',
+    'must be a clock, with now() and after()',
   )
   .default(systemClock);

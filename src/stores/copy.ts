@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import {
+  feedInputSchema,
   feedKey,
-  feedSchema,
   formerFeedKey,
   problemsOf,
   refuse,
@@ -56,7 +56,7 @@ function checkOptions(options: CopyOffsetsOptions): void {
     from: store,
     to: store,
     name,
-    feeds: z.array(z.union([urlSchema, feedSchema], "must be a feed's URL or config")),
+    feeds: z.array(feedInputSchema),
     publicParams: sourceSchema.shape.publicParams,
     secretParams: sourceSchema.shape.secretParams,
     toName: name.optional(),

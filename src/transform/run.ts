@@ -1,7 +1,7 @@
 // One record's way through its feed's transforms.
 
 import { topicSchema } from '../config/kafka.js';
-import { isRecord } from '../config/problems.js';
+import { isRecord, problemsOf } from '../config/problems.js';
 import type { Settings } from '../config/resolve.js';
 import { safeCause } from '../config/secrets.js';
 import { Deadline } from '../fetch/deadline.js';
@@ -70,8 +70,8 @@ function sinkProblem({ topic, value }: FeedRecord, settings: Settings): string |
     return `a value with no feed, which the format '${format}' needs`;
   }
   if (topic === undefined) return sink ? undefined : 'a record with no topic';
-  const issue = topicSchema.safeParse(topic).error?.issues[0];
-  if (issue) return `the topic '${String(topic).slice(0, 300)}': ${issue.message}`;
+  const [problem] = problemsOf(topicSchema, topic, ['topic']);
+  if (problem) return `the topic '${String(topic).slice(0, 300)}'${problem.slice('topic'.length)}`;
   if (kafka && topic === `${name}.offsets`) return `the topic '${topic}', which holds this source's state`;
   if (kafka && /^__(?:consumer_offsets|transaction_state|share_group_state|cluster_metadata)$/.test(topic)) {
     return `the topic '${topic}', which is Kafka's own`;

@@ -57,7 +57,7 @@ describe('setRetention', () => {
 
   test.for([
     [{}, /retentionMs: required/],
-    [{ retentionMs: 0 }, /retentionMs: Too small/],
+    [{ retentionMs: 0 }, /retentionMs: must be a whole number/],
     [{ retentionMs: 1, retention: 1 }, /retention: unknown option/],
     [{ retentionMs: 1 }, /has created no data topic/],
   ])('refuses %j for a source that never ran', async ([options, message]) => {

@@ -31,7 +31,7 @@ test.each([
   [{ ...own, pollIntervalMs: Number.NaN }, 'pollIntervalMs:'],
   [{ ...own, schedule: '61 * * * *' }, 'schedule:'],
   [{ ...own, schedule: '0 0 30 2 *' }, 'schedule: never'],
-  [{ ...own, schedule: { cron: '0 * * * *', timezone: 'Mars/Olympus' } }, 'schedule:'],
+  [{ ...own, schedule: { cron: '0 * * * *', timezone: 'Mars/Olympus' } }, 'schedule.timezone:'],
   [{ ...own, schedule: '0 * * * *', adaptive: { minMs: 1, maxMs: 2 } }, 'adaptive: cannot be combined'],
   [{ ...own, adaptive: 'yes' }, 'adaptive: must be true or { minMs, maxMs }'],
   [{ ...own, adaptive: { minMs: 3, maxMs: 2 } }, 'adaptive: minMs'],

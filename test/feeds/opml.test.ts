@@ -176,7 +176,7 @@ test('60 MiB of line ends are read in a small heap', async () => {
 
 test('wrong arguments are config errors', () => {
   expect(() => fromOpml(undefined)).toThrow('file: must be the text or the bytes');
-  expect(() => toOpml(fromOpml(FILE))).toThrow('feeds: Invalid input: expected array');
+  expect(() => toOpml(fromOpml(FILE))).toThrow('feeds: must be a list');
   expect(() => toOpml(['a.test'])).toThrow('feeds[0]: must be an absolute');
 });
 

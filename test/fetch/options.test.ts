@@ -1,14 +1,15 @@
 import { describe, expect, test } from 'vitest';
 import { mergeHttp } from '../../src/config/http.js';
 import { httpSchema } from '../../src/config/http-schema.js';
+import { problemsOf } from '../../src/config/problems.js';
 import { createProxyChooser, parseNoProxy } from '../../src/fetch/proxy/choose.js';
 
 const PEM = '-----BEGIN CERTIFICATE-----';
 
 test.each([
   [{ timeout: 1 }, '', 'timeout'],
-  [{ timeoutMs: 2 ** 31 }, 'timeoutMs', 'Too big'],
-  [{ maxBytes: 0 }, 'maxBytes', 'Too small'],
+  [{ timeoutMs: 2 ** 31 }, 'timeoutMs', 'at most 2147483647'],
+  [{ maxBytes: 0 }, 'maxBytes', 'a number above 0'],
   [{ headers: { 'x-a': 'hunter2\r\nx-b: 1' } }, 'headers.x-a', 'line break'],
   [{ headers: { 'Authorization: hunter2': '' } }, 'headers', 'not a header name'],
   [{ headers: { 'If-None-Match': 'hunter2' } }, 'headers.If-None-Match', 'set by the source'],
@@ -21,21 +22,22 @@ test.each([
   [{ auth: { type: 'negotiate', password: 'hunter2' } }, 'auth', 'password'],
   [{ tls: { ca: '/etc/ca.pem' } }, 'tls.ca', 'not its name'],
   [{ tls: { cert: PEM } }, 'tls', 'go together'],
-  [{ tls: { pin: ['abcd'] } }, 'tls.pin.0', 'fingerprint'],
+  [{ tls: { pin: ['abcd'] } }, 'tls.pin[0]', 'fingerprint'],
   [{ tls: { maxVersion: 'TLSv1.1' } }, 'tls', 'below minVersion'],
   [{ proxy: 'u:hunter2@proxy:3128' }, 'proxy', 'socks5://'],
   [{ proxy: true }, 'proxy', 'false'],
   [{ proxy: { url: 'http://proxy', port: 1 } }, 'proxy', 'port'],
   [{ proxy: { url: 'socks5://proxy', auth: { type: 'negotiate' } } }, 'proxy.auth', 'basic'],
-  [{ conditional: { etag: 'no' } }, 'conditional.etag', 'boolean'],
+  [{ conditional: { etag: 'no' } }, 'conditional.etag', 'true or false'],
   ...['Set-Cookie', 'www-authenticate', 'Authentication-Info', 'authorization', 'X-Auth-Token', 'x-api-key'].map(
-    (name) => [{ promoteHeaders: [name] }, 'promoteHeaders.0', 'cookie or credential'],
+    (name) => [{ promoteHeaders: [name] }, 'promoteHeaders[0]', 'cookie or credential'],
   ),
-  [{ promoteHeaders: ['rss.change'] }, 'promoteHeaders.0', 'rss.*'],
+  [{ promoteHeaders: ['rss.change'] }, 'promoteHeaders[0]', 'rss.*'],
 ])('%j is refused at %j', (http, path, words) => {
-  const issues = httpSchema.safeParse(http).error.issues.map((issue) => [issue.path.join('.'), issue.message]);
-  expect(issues).toEqual([[path, expect.stringContaining(words)]]);
-  expect(String(issues)).not.toContain('hunter2');
+  const problems = problemsOf(httpSchema, http, ['http']);
+  expect(problems).toEqual([expect.stringContaining(`http.${path}`)]);
+  expect(problems[0]).toContain(words);
+  expect(problems[0]).not.toContain('hunter2');
 });
 
 test("a feed's options are laid over the source's", () => {

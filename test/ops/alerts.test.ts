@@ -289,7 +289,7 @@ test.each([
   [{ webhook: 'ftp://example.org/hunter2' }, 'webhook.url: expected an http or https URL'],
   [{ webhook: 'https://ann:hunter2@example.org' }, 'put credentials in an authorization header'],
   [{ webhook: { url: 'https://example.org', headers: { a: 'hunter2\nb' } } }, 'webhook.headers'],
-  [{ email: { transport: {}, to: 'ann@example.org' } }, 'email.transport: expected a Nodemailer transport'],
+  [{ email: { transport: {}, to: 'ann@example.org' } }, 'email.transport: must be a Nodemailer transport'],
   [{ afterFailure: 3 }, 'afterFailure'],
 ])('refuses %j', async (wrong, message) => {
   const error = await alerted(wrong).catch((thrown) => thrown);

@@ -204,9 +204,9 @@ test.each(['sla', 'source'])('leaves no timer or listener once the %s stops', as
 test.each([
   [{ minItems: 0 }, 'minItems'],
   [{ atRiskBeforeMs: DAY }, 'atRiskBeforeMs: must be less than windowMs'],
-  [{ timezone: 'Mars/Olympus' }, 'timezone: expected an IANA zone'],
-  [{ startAt: '25:00' }, 'startAt: expected a time of day'],
-  [{ startAt: '2026-03-09T08:00:00' }, 'startAt: expected a time of day'],
+  [{ timezone: 'Mars/Olympus' }, 'timezone: must be an IANA time zone'],
+  [{ startAt: '25:00' }, 'startAt: must be a time of day'],
+  [{ startAt: '2026-03-09T08:00:00' }, 'startAt: must be a time of day'],
   [{ weekdays: [8] }, 'weekdays[0]'],
   [{ weekdays: [1], windowMs: 2 * DAY }, 'weekdays: needs a windowMs of a day or less'],
   [{ feeds: ['a', 'typo'] }, 'feeds[1]: the source has no such feed'],

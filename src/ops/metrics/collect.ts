@@ -1,6 +1,7 @@
 import { z } from 'zod';
+import { withMethods } from '../../config/entry-points.js';
 import type { RssSource } from '../../types/source.js';
-import { checkOptions, withMethods } from '../options.js';
+import { checkOptions } from '../options.js';
 import { countEachFeed, countEvents } from './counters.js';
 import { gaugeStatus } from './gauges.js';
 import { type OtelMeter, openTelemetryInstruments } from './open-telemetry.js';

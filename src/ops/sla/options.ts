@@ -1,7 +1,8 @@
 import { z } from 'zod';
+import { timezoneSchema, withMethods } from '../../config/entry-points.js';
 import { DAY } from '../../runtime/clock.js';
 import type { OffsetStore } from '../../types/adapters.js';
-import { type WatcherOptions, watcherShape, withMethods } from '../options.js';
+import { type WatcherOptions, watcherShape } from '../options.js';
 
 /** A day of the week, by name or as in cron: 1 is Monday, and 0 and 7 are Sunday. */
 export type Weekday = 'mon' | 'tue' | 'wed' | 'thu' | 'fri' | 'sat' | 'sun' | number;
@@ -57,21 +58,12 @@ export interface SlaOptions extends WatcherOptions {
 
 const DAY_NAMES = ['sun', 'mon', 'tue', 'wed', 'thu', 'fri', 'sat'] as const;
 
-function isTimezone(timeZone: string): boolean {
-  try {
-    new Intl.DateTimeFormat('en', { timeZone });
-    return true;
-  } catch {
-    return false;
-  }
-}
-
 const weekday = z
-  .union([z.enum(DAY_NAMES), z.int().min(0).max(7)], "expected 'mon' to 'sun', or 0 to 7")
+  .union([z.enum(DAY_NAMES), z.int().min(0).max(7)], "must be 'mon' to 'sun', or 0 to 7")
   .transform((day) => (typeof day === 'number' ? day % 7 : DAY_NAMES.indexOf(day)));
 
 const START_AT =
-  "expected a time of day such as '09:00', or an instant: a Date, ISO 8601 with its offset, or milliseconds since the epoch";
+  "must be a time of day such as '09:00', or an instant: a Date, ISO 8601 with its offset, or milliseconds since the epoch";
 const timeOfDay = z.string().regex(/^([01]?\d|2[0-3]):[0-5]\d$/, START_AT);
 const isoInstant = z.iso.datetime({ offset: true, error: START_AT }).transform(Date.parse);
 const startAt = z
@@ -89,7 +81,7 @@ export const slaSchema = z
     atRiskBeforeMs: z.number().nonnegative().default(0),
     startAt: startAt.optional(),
     weekdays: z.array(weekday).min(1).optional(),
-    timezone: z.string().refine(isTimezone, "expected an IANA zone such as 'Europe/Paris'").optional(),
+    timezone: timezoneSchema.optional(),
     feeds: z.array(z.string()).min(1).optional(),
     name: z.string().min(1).optional(),
     offsetStore: withMethods<OffsetStore>('an offset store', 'load', 'save').optional(),
