@@ -18,7 +18,7 @@ export const LIMITS = {
   /** The estimated memory of a document's new items, unless four times `http.maxBytes` is more. */
   memoryBytes: 256 * MIB,
   depth: 1000,
-  /** XML elements or JSON values, in one item or outside the items. */
+  /** XML elements, attributes, URLs or JSON values, in one item or outside the items. */
   elements: 250_000,
   /** Of one tag. */
   attributes: 1000,

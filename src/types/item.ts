@@ -6,7 +6,7 @@ export interface ItemFeed {
   title?: string;
   /** The `id` given to the feed in the config. */
   id?: string;
-  /** The site's page. Absolute. */
+  /** The site's page. Absolute, and cut at 1,024 characters. */
   link?: string;
   /** The feed's `labels`, laid over the source's. */
   labels?: Record<string, string>;
@@ -38,25 +38,27 @@ export interface Enclosure {
  *   `creator` and `subject` count as their `dc:` namesakes, and Media RSS counts inside `media:group`. A title or
  *   description inside `media:content` counts only for an item that has none of its own.
  *
- * An author, category or enclosure that is given twice appears once. A relative link, enclosure or comments URL is
- * resolved against `xml:base`, else the URL that served the document; an absolute one stays exactly as written.
+ * RSS items may use Atom's elements, and the other way round. Where a field lists elements, the first that is not empty
+ * wins. An author, category or enclosure that is given twice appears once. A relative link, enclosure or comments URL
+ * is resolved against `xml:base`, else the URL that served the document; an absolute one stays exactly as written.
  */
 export interface FeedItem {
   feed: ItemFeed;
   /**
-   * The title as plain text, else `''`. Atom's `html` and `xhtml` lose their markup, while its `text` and JSON Feed
-   * stay as they are. In RSS, character references are decoded once more, and angle brackets are text.
+   * `title`, `dc:title`, `itunes:title` or `media:title` as plain text, else `''`. Character references that were escaped
+   * twice are decoded, and pairs of inline tags are removed, unless Atom or Media RSS declares the title to be text.
    */
   title: string;
-  /** `guid`, `id` or `rdf:about` as written; else the link; else a digest of title and content. */
+  /** `guid`, `id` or `rdf:about` as written, a JSON number too; else the link; else a digest of title and content. */
   id: string;
   /**
-   * The alternate link; else a permalink `guid`, which is an HTTP URL without `isPermaLink="false"`; else the first
-   * enclosure; else `''`. Absolute.
+   * The alternate link, an HTML one first, or JSON's `url` or `external_url`; else a permalink `guid`, which is an HTTP
+   * URL without `isPermaLink="false"`; else the first enclosure; else `''`. Absolute.
    */
   link: string;
   /**
-   * The description or summary, `''` if that is there but empty; else the full content.
+   * `description`, `dc:description` or `summary`, `''` if that is there but empty; else the full content,
+   * `itunes:summary`, `media:description` or `itunes:subtitle`.
    *
    * URLs in its HTML are made absolute by `xml:base`, else the item's own link, else the document's URL. That covers
    * `href`, `xlink:href`, `src`, `srcset`, `poster`, `cite`, `action`, `formaction`, `background`, `longdesc` and an
@@ -66,13 +68,14 @@ export interface FeedItem {
   /** There whenever `content` is. */
   contentType?: ContentType;
   /**
-   * The item's authors joined by `', '`; else the feed's. An RSS author stays as written, as in
+   * Every `author` and `dc:creator`, joined by `', '`; else `itunes:author` or the authors of `atom:source`; else the
+   * feed's author or `managingEditor`, cut at 1,024 characters. An RSS author stays as written, as in
    * `ana@example.org (Ana)`. An Atom or JSON author with no name is given by its address.
    */
   author?: string;
   /**
-   * Updated, else published, in UTC: `2019-03-08T19:59:11Z`, with milliseconds only if there are any. The machine's
-   * zone, locale and clock play no part.
+   * Atom's `updated` or `modified`, `dcterms:modified`, `dc:modified` or `date_modified`; else `published`. In UTC:
+   * `2019-03-08T19:59:11Z`, with milliseconds only if there are any. The machine's zone, locale and clock play no part.
    *
    * - Where languages disagree on a month's name, the feed's `language` or the weekday decides.
    * - No zone means UTC, and an offset beats a zone's name. `BST` is British, and `CST` is American unless the date or
@@ -83,9 +86,9 @@ export interface FeedItem {
    *   `AST`, `GST`, `SST` or `AMT` with no offset, since each names several zones.
    */
   date?: string;
-  /** First published, in UTC. */
+  /** In UTC: `pubDate`, `dc:date`, the `issued`, `date` or `created` of `dcterms`, `date`, or the like of Atom and JSON. */
   published?: string;
-  /** The whole text, where the feed gives it, with absolute URLs. Atom content that is a file in base64 is left out. */
+  /** `content:encoded`, `xhtml:body`, Atom's `content` unless it is a file, `content_html` or `content_text`. */
   fullContent?: string;
   /** There whenever `fullContent` is. */
   fullContentType?: ContentType;
@@ -93,9 +96,14 @@ export interface FeedItem {
   text?: string;
   /** The item's language, else the feed's, as a canonical BCP 47 tag: `pt_br` gives `pt-BR`. `English` is no tag. */
   language?: string;
-  /** The URL of a picture. One in the HTML does not count if it is hidden, at most 2 pixels, an emoji or a counter. */
+  /**
+   * `media:thumbnail`, `itunes:image` or JSON's `image`; else an enclosure that is an image; else the first picture in
+   * the HTML that is not hidden, at most 2 pixels, an emoji or a counter.
+   */
   image?: string;
+  /** Every `category` (Atom's `term`, else `label`), `dc:subject` and JSON tag. */
   categories?: string[];
+  /** Every `enclosure`, `enc:enclosure`, `media:content`, Atom enclosure link or `content src`, and JSON attachment. */
   enclosures?: Enclosure[];
   /** The URL of the item's comments. */
   comments?: string;

@@ -17,6 +17,8 @@ export interface Pattern {
  *
  * A `*` at either end of a word stands for the rest of the word. A letter typed without an accent matches any accent. A
  * typed accent must match, unless the item has the word in capitals. Hyphens and spaces between words are alike.
+ * A footnote's number is no part of a word, so `vaccine` finds vaccine², while `km2` finds km². `<ruby>` readings are
+ * not searched.
  */
 export type TextMatch = string | Pattern | readonly (string | Pattern)[];
 
@@ -70,11 +72,12 @@ export interface FullArticleOptions {
   selector?: string;
   /**
    * A larger article leaves the teaser. Set it if your topic's size limit is not Kafka's default.
-   * @defaultValue half of what the record lacks of 1 MB, so that `text` fits too
+   * @defaultValue half of the space that is left in a 1 MB record, so that `text` fits too
    */
   maxArticleBytes?: number;
   /**
-   * Whether to obey each site's robots.txt, as the agent `kafka-rss-source`.
+   * Whether to obey each site's robots.txt, as the agent `kafka-rss-source`. The file is kept for a day, and while it
+   * cannot be fetched, neither are the site's pages. The target of an HTTP redirect is checked only after it is fetched.
    * @defaultValue `false`
    */
   robots?: boolean;

@@ -58,7 +58,7 @@ const beforeArticle = new WeakMap<AbortSignal, Pick<FeedItem, 'fullContent' | 'f
  *
  * A text is no article if it is shorter than what the feed gave. Without a selector, nor is one that is under 80
  * characters or shares few words with the title and the teaser. `safeHtml` and `plainText` also apply to an article
- * that is fetched after them.
+ * that is fetched after them. Up to five `<meta http-equiv="refresh">` are followed like redirects.
  */
 export function fullArticle(options: FullArticleOptions = {}): Transform {
   refuse(problemsOf(transformSpecSchema, { fullArticle: options }));

@@ -111,6 +111,8 @@ function withSafeLinks(item: FeedItem): FeedItem {
  * An embedded player becomes a link. Classes, SVG and relative URLs go too. Links may be `http`, `https`, `ftp`, `mailto`, `tel` or `magnet`, and pictures
  * only the first two. Any other URL also goes from `image`, `comments`, `enclosures` and `feed.link`, and such a `link`
  * becomes `''`. It does not clean what a later function of yours adds.
+ *
+ * Superscripts, subscripts, struck text, the numbering of lists, bare line breaks and lazy-loaded pictures are kept.
  */
 export function safeHtml(): Transform {
   const load = loadPeers('safeHtml', 'sanitize-html');
