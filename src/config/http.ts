@@ -151,7 +151,8 @@ export interface ConditionalOptions {
 
 /**
  * How feeds are fetched. Replies are read as leniently as a browser would, and a 200 is always read, whatever its
- * validators. Feeds with equal TLS and proxy options share connections, of which up to 512 stay idle for up to 30 s.
+ * validators. Feeds with equal TLS and proxy options share connections and TLS sessions. A connection that waits for no
+ * poll within 10 minutes, or that fetched an older page or an article, stays open for 30 s.
  */
 export interface HttpOptions {
   /**

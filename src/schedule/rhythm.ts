@@ -1,5 +1,14 @@
 // When a feed publishes, and the polls that this calls for. For a given number of requests, items wait least if the
 // rate of polls follows the square root of the rate of items (Sia and Cho).
+//
+// The simulation replayed 56 days of publication times from rumca-js/RSS-Link-Database-2023 and counted the last 28.
+// The 49 feeds that tuned the rule ran through a source on a simulated clock, and 98 others through the rule alone.
+// Neither the times nor the replay are in this project. Mean delays are in minutes:
+//   feeds  maxMs  polls a day  over items  over feeds  fixed interval with as many polls
+//   49     hour   41           7.0         20          18
+//   49     day    30           7.6         49          24
+//   98     day    30           6.5         50          24
+// docs/scheduling.md has the figures for the 98 feeds with the default maxMs.
 import { DAY, HOUR, MINUTE } from '../runtime/clock.js';
 import type { Rhythm } from '../types/rhythm.js';
 

@@ -1,4 +1,4 @@
-/** A feed's items as weights that fade with age. Plain data, which may be stored. */
+/** A feed's items as weights that fade with age. Stored, in up to 600 bytes, if the items' dates do not give it. */
 export interface Rhythm {
   /** From when on items were counted. */
   readonly since: number;

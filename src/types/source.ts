@@ -45,7 +45,8 @@ export interface ItemCalls {
   /**
    * Tells what became of an item, from the feed's state and one fresh request for the feed. It changes and emits
    * nothing, and runs no transform but `keep` and `drop`. If the feed fails, is gone or its host has asked for a pause,
-   * the state alone answers. With no running owner, this process reads the state and makes the request.
+   * the state alone answers. With no running owner, this process reads the state and makes the request. A link also
+   * matches with a trailing slash or tracking parameters that the feed's link lacks.
    */
   explain(feed: string, idOrLink: string): Promise<ItemStory>;
   /**

@@ -6,7 +6,7 @@
  * - `skipped`: it could not be delivered.
  * - `held`: its edit waits, as restless or stale.
  * - `waiting`: for a transform, the sink or the next poll.
- * - `before-start`: `startFrom` left it out.
+ * - `before-start`: `startFrom` left it out. State written by 0.2.0 or earlier gives `sent` instead.
  * - `unknown`: it is neither remembered nor in the feed.
  */
 export type ItemOutcome = 'sent' | 'filtered' | 'skipped' | 'held' | 'waiting' | 'before-start' | 'unknown';

@@ -1,4 +1,5 @@
-// Dates as Rome reads them: a few of Java's lenient patterns, by which 31 February is 3 March.
+// Dates as Rome reads them: a few of Java's lenient patterns, by which 31 February is 3 March. Left to the source's own
+// reading are years before 1600 or not of two or four digits, spelt-out zones, and HDT, BRST, MSD and ACDT.
 import { zoneNamed } from '../../read/dates/zones.js';
 
 const MONTHS = 'january february march april may june july august september october november december'.split(' ');
