@@ -307,16 +307,22 @@ export interface RssSourceOptions<Extra = unknown> extends FeedOptions<Extra> {
   logger?: Logger;
 }
 
+/**
+ * An option that must be left out. With `undefined` here, TypeScript would report a missing option as a mismatch with
+ * several kinds of config.
+ */
+type LeftOut<Option> = Option & { mustBeLeftOut: never };
+
 /** State in Kafka, and records there or in a sink of your own. */
-export interface WithKafkaStore {
+export interface WithKafkaStore<Extra = unknown> extends RssSourceOptions<Extra> {
   kafka: KafkaOptions;
   name: string;
-  offsetStore?: undefined;
+  offsetStore?: LeftOut<OffsetStore>;
   transaction?: undefined;
 }
 
 /** Kafka with fixed tasks, as a store of your own needs. */
-export interface WithKafkaAndFixedTasks {
+export interface WithKafkaAndFixedTasks<Extra = unknown> extends RssSourceOptions<Extra> {
   kafka: KafkaOptions;
   name: string;
   tasks?: FixedTask;
@@ -324,18 +330,21 @@ export interface WithKafkaAndFixedTasks {
 }
 
 /** A sink and a store of your own. */
-export interface WithOwnAdapters<Extra = unknown> {
+export interface WithOwnAdapters<Extra = unknown> extends RssSourceOptions<Extra> {
   sink: RecordSink<Extra>;
   offsetStore: OffsetStore;
   tasks?: FixedTask;
 }
 
+// TypeScript explains a config that fits no kind by the last one, so that is the kind that needs `name` and `kafka`.
 /**
  * The config of a source: its options, in a combination that can work. `Extra` is the fields that its transforms add to
  * each item.
  */
-export type RssSourceConfig<Extra = unknown> = RssSourceOptions<Extra> &
-  (WithKafkaStore | WithKafkaAndFixedTasks | (WithOwnAdapters<Extra> & ({ kafka?: undefined } | { name: string })));
+export type RssSourceConfig<Extra = unknown> =
+  | (WithOwnAdapters<Extra> & ({ kafka?: LeftOut<KafkaOptions> } | { name: string }))
+  | WithKafkaAndFixedTasks<Extra>
+  | WithKafkaStore<Extra>;
 
 /**
  * Which feed list to work on. Give the sources' `publicParams` and `secretParams` too, as they decide a feed's key.
