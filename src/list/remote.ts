@@ -34,13 +34,13 @@ export function createFeedList(config: FeedListConfig): FeedList {
   const { editor } = list;
 
   const closing = new AbortController();
+  /** Only `explain` needs the config's feeds and transforms built. */
+  let asSource: ReturnType<typeof resolveConfig> | undefined;
 
   /** Takes the feed as a source with this config would, its secrets and transforms included. */
   async function explainHere(key: string, item: ItemName) {
-    const { settings, feeds } = resolveConfig(
-      { ...config, feeds: config.feeds ?? [], topic: config.topic ?? name },
-      fromSpec,
-    );
+    asSource ??= resolveConfig({ ...config, feeds: config.feeds ?? [], topic: config.topic ?? name }, fromSpec);
+    const { settings, feeds } = asSource;
     const feed = new List(settings, feeds, { ...log, follow() {} }, () => {}).feed(key);
     if (!feed) throw unknownFeed(key);
     const fetcher = createFetcher({ log: createLog(config.logger) });
