@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import type { KafkaOptions } from '../config/kafka.js';
 import { problemsOf, refuse } from '../config/problems.js';
 import { sourceSchema } from '../config/schema.js';
+import type { OwnerMessage } from '../deliver/link.js';
 import { createLog } from '../runtime/log.js';
 import type { Logger, OffsetStore } from '../types/adapters.js';
 import type { Context } from './client/client.js';
@@ -13,6 +14,7 @@ import { listLogOf } from './list-log.js';
 import { type ProducerSupply, TransactionWriter } from './state/commit.js';
 import { groupOf } from './state/format.js';
 import { GuestStates } from './state/guest-states.js';
+import { Messages } from './state/messages.js';
 
 /** Which offsets topic a stand-alone store works on. */
 export interface KafkaOffsetStoreOptions {
@@ -34,15 +36,28 @@ const TRANSACTION_KEYS = 20_000;
 /** A property, so that a store which is spread into another keeps it. */
 const CONNECTION = Symbol('connection');
 
-/**
- * The feed list of the source `name`, if the store is its offsets topic. It is open for as long as the store is.
- * `handedOver` gives the state keys for which a hand-over was waiting when the list was last read.
- */
-export function listBeside(store: OffsetStore, name: string) {
+/** The feed list and hand-overs of the source `name`, if the store is its offsets topic, for as long as that is open. */
+export function besideStore(store: OffsetStore, name: string) {
   const connection: Connection | undefined = Reflect.get(store, CONNECTION);
   if (connection?.name !== name) return undefined;
-  const handedOver = () => [...connection.offsets.control.contents.messageIds.keys()];
-  return { log: listLogOf(connection), logger: connection.context.log, handedOver };
+  const { signal } = new AbortController();
+  return {
+    log: listLogOf(connection),
+    logger: connection.context.log,
+    /** The hand-overs that wait for the wanted state keys, oldest first. */
+    async readHandOvers(wants: (key: string) => boolean): Promise<OwnerMessage[]> {
+      const found: OwnerMessage[] = [];
+      const listener = { wants, message: (message: OwnerMessage) => void found.push(message) };
+      const read = () => new Messages(connection.offsets, listener, () => found).read(signal);
+      await connection.read({ doing: 'read the hand-overs in' }, read);
+      return found;
+    },
+    writeHandOvers: (handOvers: readonly OwnerMessage[]) =>
+      connection.write({ doing: 'write the hand-overs to' }, () => {
+        const messages = new Messages(connection.offsets, { wants: () => false, message() {} }, () => undefined);
+        return messages.send(handOvers, signal).finally(() => messages.close());
+      }),
+  };
 }
 
 /** Producers that claim nothing, and so fence nobody but each other. */

@@ -1,7 +1,7 @@
 // The feed list's part in `copyOffsets`. Records are copied as they are, also those that this release cannot read.
 import type { ListLog } from '../kafka/types.js';
 import type { ListEntry } from './entry.js';
-import { ANSWER, canRead, FEED, feedKeyIn, PAUSE, QUESTION } from './records.js';
+import { ANSWER, canRead, FEED, feedKeyIn, PAUSE, PUSH, QUESTION } from './records.js';
 
 /** The key of each listed feed, and the key that 0.2.0 may have left its state under. */
 export function listedKeys(log: ListLog): Map<string, string> {
@@ -25,7 +25,7 @@ export function hasChanges(log: ListLog): boolean {
 
 /**
  * A feed that has kept its state in the target gets no pause or reset. Entries go last, so that no process polls a
- * feed before it has those.
+ * feed before it has those. Questions, answers and push notices are for running processes, and stay behind.
  */
 export async function copyList(from: ListLog, to: ListLog, isKept: (key: string) => boolean, overwrites: boolean) {
   await to.refresh();
@@ -33,7 +33,7 @@ export async function copyList(from: ListLog, to: ListLog, isKept: (key: string)
   for (const [record, json] of from.records()) {
     const present = to.records().get(record);
     if (present === json || (present !== undefined && !overwrites)) continue;
-    if (record.startsWith(QUESTION) || record.startsWith(ANSWER)) continue;
+    if ([QUESTION, ANSWER, PUSH].some((kind) => record.startsWith(kind))) continue;
     const key = record.startsWith(PAUSE) ? record.slice(PAUSE.length) : feedKeyIn(record);
     if (record.startsWith(FEED)) entries.set(record, json);
     else if (!isKept(key)) others.set(record, json);

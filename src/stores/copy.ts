@@ -10,7 +10,7 @@ import {
   urlSchema,
 } from '../config/entry-points.js';
 import type { FeedInput, ParamOptions } from '../index.js';
-import { listBeside } from '../kafka/offset-store.js';
+import { besideStore } from '../kafka/offset-store.js';
 import { copyList, hasChanges, listedKeys } from '../list/copy.js';
 import { RssSourceError } from '../runtime/errors.js';
 import type { OffsetStore } from '../types/adapters.js';
@@ -92,23 +92,43 @@ async function* compare(from: OffsetStore, to: OffsetStore, plan: Plan) {
   }
 }
 
+function someOf(feeds: readonly string[]): string {
+  const more = feeds.length > MOST_NAMED ? ` and ${feeds.length - MOST_NAMED} more` : '';
+  return feeds.slice(0, MOST_NAMED).join(', ') + more;
+}
+
 async function refuseConflicts(from: OffsetStore, to: OffsetStore, options: Plan): Promise<void> {
   const feeds: string[] = [];
   for await (const batch of compare(from, to, options)) {
     feeds.push(...batch.filter(({ conflicts }) => conflicts).map(({ feed }) => feed));
   }
   if (feeds.length === 0) return;
-  const more = feeds.length > MOST_NAMED ? ` and ${feeds.length - MOST_NAMED} more` : '';
   throw new RssSourceError(
     'store',
-    `Nothing was copied: the target has other state for ${feeds.slice(0, MOST_NAMED).join(', ')}${more}. ` +
-      "Set onConflict to 'keep' or 'overwrite'",
+    `Nothing was copied: the target has other state for ${someOf(feeds)}. Set onConflict to 'keep' or 'overwrite'`,
+  );
+}
+
+/** Also for a feed that keeps its state in the target: its owner drops the items that it has sent, as from any hand-over. */
+async function copyHandOvers(plan: Plan): Promise<void> {
+  const { name, toName = name, formerKeys } = plan;
+  const feeds = new Map([...formerKeys].flatMap((keys) => keys.map((key) => [scopedKey(name, key), keys[0]])));
+  const waiting = (await besideStore(plan.from, name)?.readHandOvers((key) => feeds.has(key))) ?? [];
+  if (waiting.length === 0) return;
+  const feedOf = (key: string) => feeds.get(key) as string;
+  const target = besideStore(plan.to, toName);
+  if (target)
+    return target.writeHandOvers(waiting.map(({ key, body }) => ({ key: scopedKey(toName, feedOf(key)), body })));
+  throw new RssSourceError(
+    'store',
+    `Nothing was copied: unwritten items of ${someOf([...new Set(waiting.map(({ key }) => shown(feedOf(key), plan)))])} ` +
+      `were handed over at a stop, and only the Kafka store of "${toName}" could take them. Run the source as it was, ` +
+      'with those feeds not paused, until it has written them. Then stop it and copy again',
   );
 }
 
 async function copyStates(from: OffsetStore, to: OffsetStore, options: Plan): Promise<CopyOffsetsResult> {
-  const { onConflict = 'fail' } = options;
-  if (onConflict === 'fail') await refuseConflicts(from, to, options);
+  const { onConflict } = options;
   const result: CopyOffsetsResult = { copied: [], kept: [], missing: [] };
   for await (const batch of compare(from, to, options)) {
     const changes = new Map<string, string>();
@@ -126,21 +146,17 @@ async function copyStates(from: OffsetStore, to: OffsetStore, options: Plan): Pr
 }
 
 async function copy(from: OffsetStore, to: OffsetStore, options: CopyOffsetsOptions): Promise<CopyOffsetsResult> {
-  const { name, toName = name, feeds, onConflict } = options;
-  const [list, toList] = [listBeside(options.from, name), listBeside(options.to, toName)];
+  const { name, toName = name, feeds, onConflict = 'fail' } = options;
+  const [list, toList] = [besideStore(options.from, name), besideStore(options.to, toName)];
   await list?.log.refresh();
   const formerKeys = new Map(feeds.map((feed) => [feedKey(feed, options), formerFeedKey(feed, options)]));
   const given = new Set([...formerKeys].flat());
   for (const [key, former] of list ? listedKeys(list.log) : []) if (!given.has(key)) formerKeys.set(key, former);
-  const result = await copyStates(from, to, { ...options, formerKeys });
+  const plan = { ...options, formerKeys };
+  if (onConflict === 'fail') await refuseConflicts(from, to, plan);
+  await copyHandOvers(plan);
+  const result = await copyStates(from, to, plan);
   if (formerKeys.size === 0) list?.logger.warn(`No state was copied: "${name}" has no stored feeds, and none is given`);
-  const waiting = list?.handedOver().length;
-  if (waiting) {
-    list.logger.warn(
-      `Unwritten items of ${waiting} of the feeds of "${name}" were handed over at a stop, and were not copied. Those ` +
-        "that have left their feed are lost, unless you run the source as it was until it has written them, and copy again with onConflict: 'overwrite'",
-    );
-  }
   const kept = new Set(result.kept);
   const isKept = (key: string) => kept.has(shown(key, options));
   if (list && toList) await copyList(list.log, toList.log, isKept, onConflict === 'overwrite');
@@ -153,8 +169,8 @@ async function copy(from: OffsetStore, to: OffsetStore, options: CopyOffsetsOpti
 }
 
 /**
- * Copies a source's state to another store, cluster or name, and from Kafka to Kafka also its feed list and pauses.
- * Stop the source first. It opens and closes both stores, leaves `from` as it is, and can be run again after a failure.
+ * Copies a source's state to another store, cluster or name, and from Kafka to Kafka also its feed list, pauses and
+ * hand-overs. Stop the source first. It opens and closes both stores, leaves `from` as it is, and can be run again after a failure.
  */
 export async function copyOffsets(options: CopyOffsetsOptions): Promise<CopyOffsetsResult> {
   checkOptions(options);

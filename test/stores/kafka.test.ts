@@ -1,3 +1,4 @@
+import { readdirSync } from 'node:fs';
 import { expect, test, vi } from 'vitest';
 import { createFeedList } from '../../src/feeds/index.js';
 import { createRssSource } from '../../src/index.js';
@@ -121,12 +122,59 @@ test('a stored list moves to a new name with its states, pauses and waiting rese
   expect((await copy({ to: createFileOffsetStore(scratchFolder()) })).copied).toHaveLength(4);
   expect(logger.warn.mock.calls.join()).toContain('its pauses were not copied');
 
-  await writeRaw(name, [[0, 'message/a', JSON.stringify({ v: 1, key: `${name} ${open}`, at: 1, bytes: 1, parts: 1 })]]);
+  const notice = JSON.stringify({ v: 1, kind: 'ping', id: 'a', key: open, at: Date.now() });
+  await writeRaw(name, [[0, 'list/push/a/ping', notice]]);
   await copy({ onConflict: 'keep' });
-  expect(logger.warn.mock.lastCall[0]).toContain('Unwritten items of 1 of the feeds');
+  expect((await readTopic(brokers, `${toName}.offsets`)).filter(({ key }) => key?.includes('push/'))).toEqual([]);
 
   // As 0.2.0 stored it.
   await writeRaw(name, [[0, 'list/feed/https://a.test/private/x7Kq29fLm3Zp81Qw/rss', '{"v":1,"feed":{}}']]);
   const { missing } = await copy({ onConflict: 'keep' });
   expect(missing).toEqual([expect.stringMatching(/^https:\/\/a\.test\/private\/\*{3}\w+\/rss$/)]);
+}, 180_000);
+
+test('items that were handed over at a stop move with the state, or nothing is copied', async () => {
+  const site = await serve({ '/old': feedOf(['old1']), '/new': feedOf([]) });
+  const [name, toName] = [uniqueName('before'), uniqueName('after')];
+  const feeds = [site.url('/old'), site.url('/new')];
+  const config = { topic: name, feeds, tasks: { index: 0, count: 1 }, kafka: { offsetsTopic: { partitions: 2 } } };
+  await pollAndStop(name, { ...config, feeds: feeds.slice(0, 1) });
+
+  // One feed has state and one has none. The items of both are found, never written, and then leave their feeds.
+  Object.assign(site.routes, { '/old': feedOf(['old2', 'old1']), '/new': feedOf(['new1']) });
+  const sink = { write: () => Promise.reject(new Error('down')) };
+  const failing = sourceOf(name, { ...config, sink, stopTimeoutMs: 6000 });
+  await failing.start();
+  await vi.waitFor(() => expect(failing.status().buffer.records).toBe(2), 30_000);
+  await failing.stop();
+  Object.assign(site.routes, { '/old': feedOf(['old3']), '/new': feedOf(['new2']) });
+
+  const storeOf = (name) => createKafkaOffsetStore({ name, kafka: { ...kafka, ...config.kafka }, logger: quiet });
+  const copy = (options) => copyOffsets({ name, toName, feeds, from: storeOf(name), to: storeOf(toName), ...options });
+  const folder = scratchFolder();
+  const toFiles = () => copy({ to: createFileOffsetStore(folder) });
+  await expect(toFiles()).rejects.toThrow(/^Nothing was copied: .*\/old.* Run the source as it was/);
+  expect(readdirSync(folder).filter((name) => !name.startsWith('.'))).toEqual([]);
+
+  const before = await readTopic(brokers, `${name}.offsets`);
+  await copy({});
+  await copy({});
+  expect(await readTopic(brokers, `${name}.offsets`)).toEqual(before);
+  async function expectEachOnce(name, topic, expected) {
+    const source = sourceOf(name, { ...config, topic });
+    const ids = async () => (await readTopic(brokers, topic)).map(({ value }) => JSON.parse(value).id).sort();
+    await source.start();
+    await vi.waitFor(async () => {
+      const messages = (await readTopic(brokers, `${name}.offsets`)).filter(({ key }) => key?.startsWith('message/'));
+      expect([...new Map(messages.map(({ key, value }) => [key, value])).values()].filter(Boolean)).toEqual([]);
+    }, 60_000);
+    await source.pollOnce();
+    await source.stop();
+    expect(await ids()).toEqual(expected);
+  }
+  await expectEachOnce(toName, toName, ['new1', 'new2', 'old2', 'old3']);
+
+  // The step that the refusal names.
+  await expectEachOnce(name, name, ['new1', 'new2', 'old1', 'old2', 'old3']);
+  expect((await toFiles()).copied).toEqual(feeds);
 }, 180_000);

@@ -101,6 +101,12 @@ export class Messages {
 
   /** Passes on the messages that this task has not had in its present term, and deletes those that have expired. */
   async collect(signal: AbortSignal): Promise<void> {
+    const obsolete = await this.read(signal);
+    if (obsolete.length > 0) await this.delete(obsolete, signal);
+  }
+
+  /** As `collect`, but it writes nothing, and gives the ids of the messages that could be deleted. */
+  async read(signal: AbortSignal): Promise<string[]> {
     const { messages } = await this.offsets.control.refresh(signal);
     for (const id of this.#delivered.keys()) if (!messages.has(id)) this.#delivered.delete(id);
     const waiting: DueMessage[] = [];
@@ -120,7 +126,7 @@ export class Messages {
     } finally {
       await this.#reader.close();
     }
-    if (obsolete.length > 0) await this.delete(obsolete, signal);
+    return obsolete;
   }
 
   async close(): Promise<void> {
