@@ -7,6 +7,7 @@ import { createRedact, kafkaSecrets, refuse } from '../config/entry-points.js';
 import type { KafkaOptions, KafkaSaslOptions, KafkaTlsOptions } from '../index.js';
 import { isThrottle } from '../kafka/client/errors.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
+import { installCommand } from '../runtime/install-command.js';
 
 const ANSWER_MS = 15_000;
 const THROTTLE_PAUSE_MS = 1000;
@@ -89,7 +90,7 @@ async function loadLibrary(): Promise<typeof Platformatic> {
     throw new RssSourceError(
       'config',
       'Retention, disk usage and the preflight check need the package @platformatic/kafka. Run ' +
-        `"npm install @platformatic/kafka@1". Loading it failed with: ${messageOf(error).split('\n')[0]}`,
+        `"${installCommand('@platformatic/kafka@1')}". Loading it failed with: ${messageOf(error).split('\n')[0]}`,
       { cause: error },
     );
   }

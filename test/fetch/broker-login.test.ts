@@ -93,7 +93,9 @@ test('a client built without GSSAPI says how to get it', async () => {
   onTestFinished(() => {
     addon.features = features;
   });
-  await expect(sourceWith(kdc.emptyCache(), {}).source.start()).rejects.toThrow(/CKJS_LINKING=dynamic npm rebuild/);
+  await expect(sourceWith(kdc.emptyCache(), {}).source.start()).rejects.toThrow(
+    /CKJS_LINKING=dynamic npm_config_build_from_source=true npm rebuild/,
+  );
 });
 
 function sourceWithSecrets(password) {

@@ -76,6 +76,6 @@ describe('Negotiate', () => {
     const outfile = join(scratchFolder(), 'bundle.cjs');
     await build({ entryPoints: ['test/fetch/fetch-once.ts'], bundle: true, platform: 'node', outfile });
     const { stdout } = await run(process.execPath, [outfile, apache.url('/negotiate/feed'), JSON.stringify({ auth })]);
-    expect(stdout).toMatch(/^auth: .*npm install kerberos/);
+    expect(stdout).toMatch(/^auth: .*npm install --save-exact kerberos.* && npm rebuild kerberos/);
   });
 });

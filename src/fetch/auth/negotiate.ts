@@ -1,5 +1,6 @@
 import type { NegotiateAuth } from '../../config/http.js';
 import { messageOf, RssSourceError } from '../../runtime/errors.js';
+import { installAddonCommand } from '../../runtime/install-command.js';
 import { tokenFor } from './challenge.js';
 import type { Login, LoginRequest } from './types.js';
 
@@ -12,7 +13,7 @@ async function loadKerberos() {
     const loaded = await import(/* webpackIgnore: true */ /* @vite-ignore */ name);
     return (loaded.default ?? loaded) as typeof import('kerberos');
   } catch (cause) {
-    const message = "Negotiate needs the 'kerberos' package, which could not be loaded: run `npm install kerberos`";
+    const message = `Negotiate needs the package kerberos, which could not be loaded. Run "${installAddonCommand(name)}"`;
     throw new RssSourceError('auth', message, { cause });
   }
 }

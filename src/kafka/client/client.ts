@@ -5,6 +5,7 @@ import pLimit from 'p-limit';
 import { type KafkaOptions, kafkaSecrets } from '../../config/kafka.js';
 import { createRedact } from '../../config/secrets.js';
 import { type ErrorCode, messageOf, RssSourceError } from '../../runtime/errors.js';
+import { installAddonCommand, rebuildCommand } from '../../runtime/install-command.js';
 import type { Log } from '../../runtime/log.js';
 import { derivedProperties } from './derived-properties.js';
 import { codeOf, isThrottle, isUnanswered, kafkaError, stopped } from './errors.js';
@@ -29,6 +30,7 @@ export const CALL_MS = 2500;
 /** However many sources wait on an outage, one of those threads stays free for the host's files and DNS. */
 const blocking = pLimit(Math.max(1, (Number.parseInt(process.env.UV_THREADPOOL_SIZE ?? '', 10) || 4) - 1));
 
+const CLIENT = '@confluentinc/kafka-javascript';
 const DEFAULT_CONNECT_TIMEOUT_MS = 15_000;
 const RETRY_PAUSE_MS = 50;
 const FAILURE_RELEVANT_MS = 45_000;
@@ -61,10 +63,13 @@ async function loadAddon(kafka: KafkaOptions): Promise<KafkaAddon> {
   try {
     addon = (await import('@confluentinc/kafka-javascript')).default;
   } catch (error) {
+    // The install script keeps a binary that is there, even one for another version of Node.
+    const settings =
+      (error as NodeJS.ErrnoException).code === 'ERR_DLOPEN_FAILED' ? ['npm_config_update_binary=true'] : [];
     throw new RssSourceError(
       'config',
-      'The Kafka client is missing or was not built. Run "npm install @confluentinc/kafka-javascript@1.11.1" and let its ' +
-        'install script run; where its prebuilt binary cannot be downloaded, set CKJS_LINKING=dynamic to compile it ' +
+      `The Kafka client is missing or was not built. Run "${installAddonCommand(CLIENT, `${CLIENT}@1.11.1`, ...settings)}". ` +
+        'Where its prebuilt binary cannot be downloaded, first export CKJS_LINKING=dynamic to compile it ' +
         `(see docs/kafka.md). Loading it failed with: ${messageOf(error).split('\n')[0]}`,
       { cause: error },
     );
@@ -73,7 +78,7 @@ async function loadAddon(kafka: KafkaOptions): Promise<KafkaAddon> {
     throw new RssSourceError(
       'config',
       'This build of the Kafka client has no Kerberos (GSSAPI). Install the Cyrus SASL headers and its GSSAPI module, ' +
-        'then run "CKJS_LINKING=dynamic npm rebuild @confluentinc/kafka-javascript --build-from-source".',
+        `then run "${rebuildCommand(CLIENT, 'CKJS_LINKING=dynamic', 'npm_config_build_from_source=true')}".`,
     );
   }
   return addon;

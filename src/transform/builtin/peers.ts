@@ -1,8 +1,6 @@
 import { createRequire } from 'node:module';
 import { messageOf, RssSourceError } from '../../runtime/errors.js';
-
-/** The last of its versions to run on Node 20. */
-const INSTALL_AS: Record<string, string> = { 'sanitize-html': 'sanitize-html@2.17.5' };
+import { installCommand } from '../../runtime/install-command.js';
 
 /**
  * Loads a transform's optional packages at once, so that a missing one stops the host before any item is at stake.
@@ -15,10 +13,8 @@ export function loadPeers(transform: string, ...names: string[]): NodeJS.Require
     for (const name of names) load(name);
     return load;
   } catch (cause) {
-    const onNode20 = process.versions.node.startsWith('20.');
-    const install = names.map((name) => (onNode20 && INSTALL_AS[name]) || name).join(' ');
     const failure = messageOf(cause).split('\n')[0];
-    const message = `${transform}() needs ${names.join(' and ')}. Run "npm install ${install}". Loading failed with: ${failure}`;
+    const message = `${transform}() needs ${names.join(' and ')}. Run "${installCommand(...names)}". Loading failed with: ${failure}`;
     throw new RssSourceError('config', message, { cause });
   }
 }
