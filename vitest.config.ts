@@ -2,7 +2,7 @@ import { defineConfig } from 'vitest/config';
 import { BaseSequencer } from 'vitest/node';
 
 /** These take minutes, whatever their size. Begun last, they would leave the other workers idle. */
-const LONGEST = /\/(?:install|faults|outage|slow-link|hand-over|fleet-list|demo)\.test\.ts$/;
+const LONGEST = /\/(?:install|git-url|clone|advice|faults|outage|slow-link|hand-over|fleet-list|demo)\.test\.ts$/;
 
 class LongestFirst extends BaseSequencer {
   async sort(files) {

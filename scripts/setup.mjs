@@ -1,10 +1,20 @@
-// `npm run setup [-- demo | kafka | npm]`: installs what is missing for everything, for that one command, or from npm.
+// `npm run setup [-- PLAN]`: installs what is missing for `npm test`, or for one of the plans below.
 import { installHub } from './hub/hub.mjs';
 import { hasJars, kafkaClassPath } from './kafka/jars.mjs';
-import { installKafkaAddon, installKerberosAddon } from './setup/addons.mjs';
+import { installKafkaAddon, installKafkaBinding, installKerberosAddon } from './setup/addons.mjs';
 import { say } from './setup/commands.mjs';
+import { installNode24, NODE_24 } from './setup/node24.mjs';
 import { installNpmPackages } from './setup/npm-packages.mjs';
-import { installSystemPackages, JAVA, MAVEN, TEST_SERVERS } from './setup/system-packages.mjs';
+import { installPackageManagers } from './setup/package-managers.mjs';
+import {
+  COMPILER,
+  installSystemPackages,
+  JAVA,
+  KAFKA_HEADERS,
+  KERBEROS_HEADERS,
+  MAVEN,
+  TEST_SERVERS,
+} from './setup/system-packages.mjs';
 
 function installBroker() {
   const missing = installSystemPackages(hasJars() ? [JAVA] : [JAVA, MAVEN]);
@@ -24,25 +34,33 @@ function report(missing) {
   return missing.length === 0;
 }
 
+function installAddons() {
+  const missing = installNpmPackages();
+  return missing.length > 0 ? missing : [...installKafkaAddon({ gssapi: true }), ...installKerberosAddon()];
+}
+
+const installTools = () => [...installSystemPackages(TEST_SERVERS), ...installHub(), ...installPackageManagers()];
+
 const plans = {
-  all() {
-    const missing = installNpmPackages();
-    if (missing.length === 0) missing.push(...installKafkaAddon({ gssapi: true }), ...installKerberosAddon());
-    return report([...missing, ...installBroker(), ...installSystemPackages(TEST_SERVERS), ...installHub()]);
-  },
+  all: () => report([...installAddons(), ...installBroker(), ...installTools()]),
+  // `.ci/run` runs the next three side by side. They cover `all`.
+  kafka: () => report(installBroker()),
+  // The headers come first, so that the addons' build need not wait for apt to finish with the servers.
+  tools: () =>
+    report([...installSystemPackages([...COMPILER, ...KAFKA_HEADERS, ...KERBEROS_HEADERS]), ...installTools()]),
+  node24: () => report(installAddons()) && report(installNode24()) && report(installKafkaBinding(NODE_24)),
   demo() {
     if (!report(installNpmPackages()) || !report(installKafkaAddon({ gssapi: false }))) return false;
     // The demo can do without a real broker.
     if (!process.env.KAFKA_BROKERS) report(installBroker());
     return true;
   },
-  kafka: () => report(installBroker()),
   npm: () => report(installNpmPackages()),
 };
 
 const plan = process.argv[2] ?? 'all';
 if (!Object.hasOwn(plans, plan)) {
-  say(`unknown target '${plan}': give demo, kafka, npm or nothing`);
+  say(`unknown target '${plan}': give ${Object.keys(plans).join(', ')} or nothing`);
   process.exitCode = 2;
 } else if (!plans[plan]()) {
   process.exitCode = 1;

@@ -1,7 +1,7 @@
 // The two native addons: a prebuilt binary where one can be had, else a build from their bundled source.
-import { existsSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync, realpathSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { join } from 'node:path';
+import { delimiter, dirname, join } from 'node:path';
 import { attempt, probe, root, say } from './commands.mjs';
 import { COMPILER, installSystemPackages, KAFKA_HEADERS, KERBEROS_HEADERS } from './system-packages.mjs';
 
@@ -40,13 +40,46 @@ function rebuild(name, headers, settings, works) {
   say(`building ${name}, which can take a few minutes`);
   // JOBS makes librdkafka's build race with its own configure step.
   const { JOBS, npm_config_jobs, ...env } = process.env;
-  if (attempt('npm', ['rebuild', name], { env: { ...localHeaders(), ...env, ...settings } }) && works()) return [];
+  if (attempt('npm', ['rebuild', name], { env: { ...env, ...headersOf(process.execPath), ...settings } }) && works())
+    return [];
   const prefix = Object.entries(settings).map(([key, value]) => `${key}=${value} `);
   return [{ what: `the addon of ${name}`, command: `${prefix.join('')}npm rebuild ${name}` }];
 }
 
-/** Most installations of Node carry its headers, which spares node-gyp a download. */
-function localHeaders() {
-  const prefix = join(process.execPath, '../..');
-  return existsSync(join(prefix, 'include/node/node.h')) ? { npm_config_nodedir: prefix } : {};
+/** Most installations of Node carry its headers, which spares node-gyp a download. Conda's keep libuv's one folder up. */
+function headersOf(node) {
+  const prefix = join(realpathSync(node), '../..');
+  if (!existsSync(join(prefix, 'include/node/node.h'))) return {};
+  return { npm_config_nodedir: prefix, CXXFLAGS: `${process.env.CXXFLAGS ?? ''} -idirafter ${prefix}/include` };
+}
+
+/** Where `installKafkaBinding` builds for the Node of that ABI. */
+export const bindingFolder = (abi) => join(root, `.cache/kafka-binding-${abi}`);
+
+/**
+ * Builds the Kafka addon for another Node, and returns what is still missing. It takes the librdkafka of the main build
+ * and does not optimise, so it needs a fifth of the time.
+ */
+export function installKafkaBinding(node) {
+  const client = join(root, 'node_modules', KAFKA);
+  const cwd = bindingFolder(probe(node, ['-p', 'process.versions.modules + ""']).trim());
+  const manifestIn = (folder) => readFileSync(join(folder, 'package.json'), 'utf8');
+  const isBuilt = () => existsSync(join(cwd, 'build/Release/confluent-kafka-javascript.node'));
+  if (isBuilt() && manifestIn(cwd) === manifestIn(client)) return [];
+  say(`building ${KAFKA} for ${node}`);
+  rmSync(cwd, { recursive: true, force: true });
+  for (const name of ['src', 'util', 'binding.gyp', 'package.json']) {
+    cpSync(join(client, name), join(cwd, name), { recursive: true });
+  }
+  const headers = headersOf(node);
+  const env = {
+    ...process.env,
+    ...headers,
+    PATH: dirname(node) + delimiter + process.env.PATH,
+    BUILD_LIBRDKAFKA: '0',
+    CXXFLAGS: `${headers.CXXFLAGS ?? ''} -O0 -I${client}/build/deps/include/librdkafka`,
+    LDFLAGS: `-L${client}/build/deps`,
+  };
+  attempt('npm', ['exec', '--call', 'node-gyp rebuild --jobs max'], { cwd, env });
+  return isBuilt() ? [] : [{ what: `the addon of ${KAFKA} for ${node}`, command: 'npm run setup -- node24' }];
 }

@@ -3,6 +3,10 @@
 # Debian starts a server when it installs it and again at every boot. The tests start their own, so prevent both.
 set -eu
 
+# Parts of the set-up can run side by side, but apt cannot.
+exec 9<"$0"
+flock 9
+
 policy=/usr/sbin/policy-rc.d
 if [ ! -e "$policy" ]; then
   trap 'rm -f "$policy"' EXIT

@@ -1,35 +1,36 @@
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { build } from 'esbuild';
-import { expect, onTestFinished, test } from 'vitest';
-import { root, run } from '../support/commands.js';
+import { expect, test } from 'vitest';
+import { readTopic, sharedBrokers, uniqueName } from '../support/broker.js';
+import { entryPoints, root, run, scratchFolder } from '../support/commands.js';
 import { feedOf, serve } from '../support/feeds.js';
+import { CLIENT, documented } from './projects.js';
 
-const HOST = `
+const APP = `
   import { createRssSource } from 'kafka-rss-source';
-  import { createMemoryOffsetStore, createMemorySink } from 'kafka-rss-source/testing';
-  const source = createRssSource({ feeds: [process.argv[2]], sink: createMemorySink(), offsetStore: createMemoryOffsetStore() });
-  source.pollOnce().then(([{ emitted }]) => console.log(emitted)).then(() => source.stop());
+  ${entryPoints.map((entry, i) => `export * as entry${i} from '${entry}';`).join('\n')}
+  const source = createRssSource(JSON.parse(process.argv[2]));
+  source.pollOnce().then(([{ emitted }]) => console.log(String(emitted))).then(() => source.stop());
 `;
 
-// undici is CommonJS, so an ES module bundle of it needs a `require` for Node's own modules.
-const REQUIRE = "import { createRequire as made } from 'node:module'; const require = made(import.meta.url);";
+test('bundles made as the docs say deliver a large feed, with only the Kafka client beside them', async () => {
+  const cwd = scratchFolder();
+  const link = (name, target = join(root, 'node_modules', name)) => {
+    mkdirSync(join(cwd, 'node_modules', name, '..'), { recursive: true });
+    symlinkSync(target, join(cwd, 'node_modules', name));
+  };
+  writeFileSync(join(cwd, 'app.js'), APP);
+  link('kafka-rss-source', root);
+  link('.bin/esbuild');
+  await run('sh', ['-ec', documented(/^npx esbuild /m)], { cwd });
+  rmSync(join(cwd, 'node_modules'), { recursive: true });
+  link(CLIENT);
 
-test.each([
-  ['cjs', 'host.cjs', ''],
-  ['esm', 'host.mjs', REQUIRE],
-])('a host bundled as %s reads a large feed with no other file beside it', async (format, name, js) => {
-  const folder = mkdtempSync(join(tmpdir(), 'bundle-'));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  const { warnings } = await build({
-    stdin: { contents: HOST, resolveDir: root },
-    outfile: join(folder, name),
-    ...{ bundle: true, minify: true, platform: 'node', format, banner: { js } },
-    external: ['@confluentinc/kafka-javascript'],
-  });
-  expect(warnings).toEqual([]);
-  const server = await serve({ '/feed': feedOf(Array.from({ length: 20_000 }, (_, n) => `${n}`.padEnd(100, '.'))) });
-  const { stdout } = await run(process.execPath, [name, server.url()], { cwd: folder, env: { FORCE_COLOR: '0' } });
-  expect(stdout).toBe('20000\n');
+  const server = await serve({ '/feed': feedOf(Array.from({ length: 5000 }, (_, n) => `${n}`.padEnd(400, '.'))) });
+  for (const bundle of ['out/app.cjs', 'out/app.mjs']) {
+    const name = uniqueName('bundled');
+    const config = { name, topic: name, feeds: [server.url()], kafka: { brokers: sharedBrokers() } };
+    expect((await run(process.execPath, [bundle, JSON.stringify(config)], { cwd })).stdout).toBe('5000\n');
+    expect(await readTopic(sharedBrokers(), name)).toHaveLength(5000);
+  }
 });
