@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import ts from 'typescript';
 import { z } from 'zod';
 import { fileSchema } from '../src/cli/run-options.ts';
-import { feedSchema, urlSchema } from '../src/config/schema.ts';
+import { feedInputSchema } from '../src/config/schema.ts';
 import { root } from './setup/commands.mjs';
 
 const entry = join(root, 'src/cli/run-options.ts');
@@ -113,15 +113,13 @@ function override({ zodSchema: { def }, jsonSchema, path }) {
   // The command line reads these texts as a list and as a number.
   if (path.at(-1) === 'brokers') jsonSchema.anyOf = [{ ...jsonSchema }, { type: 'string' }];
   if (def.values?.[0] === Infinity) Object.assign(jsonSchema, { type: 'string', const: 'Infinity' });
-  // zod describes what z.preprocess makes of a value, not what it takes.
-  if (def.in?.def.type === 'transform') for (const key of Object.keys(jsonSchema)) delete jsonSchema[key];
   // Such a limit is Node's, and differs between its versions.
   if (jsonSchema.maximum >= 2 ** 32) delete jsonSchema.maximum;
   delete jsonSchema.format;
 }
 
 // The entries of `feeds` are checked one by one.
-const whole = fileSchema().extend({ feeds: z.array(z.union([urlSchema, feedSchema])).optional() });
+const whole = fileSchema().extend({ feeds: z.array(feedInputSchema).optional() });
 const { $schema, ...fromZod } = z.toJSONSchema(whole, {
   target: 'draft-7',
   io: 'input',

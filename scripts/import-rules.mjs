@@ -62,7 +62,7 @@ const LAYERS = [
       ...PUBLIC,
       ...FEEDS_LESS_OPML,
       'source/inspect.js',
-      ...['ops', 'ops/alerts', 'ops/archive', 'ops/sla'].map((folder) => `${folder}/options.js`),
+      ...['ops/alerts', 'ops/archive', 'ops/sla'].map((folder) => `${folder}/options.js`),
       ...indexes('feeds', 'ops', 'admin', 'testing', 'transform/builtin'),
     ],
   ],

@@ -94,9 +94,11 @@ export function registryFormat(formats: RegistryFormats, retries: boolean) {
 
   function failure(what: string, error: unknown): RssSourceError {
     const { status } = error as Partial<Registry.RestError>;
-    const reason = status ? `answered ${status}: ` : 'failed: ';
-    const message = `format.${name}.registry: cannot ${what}. ${url} ${reason}${messageOf(error).slice(0, 1000)}`;
-    return new RssSourceError(status && !isTemporaryStatus(status) ? 'config' : 'sink', redact(message));
+    const reason = redact(messageOf(error))
+      .replace(/^Unknown error: |; Error code: -?\d+$/g, '')
+      .slice(0, 1000);
+    const message = `format.${name}.registry: cannot ${what}. ${url} ${status ? `answered ${status}` : 'failed'}: ${reason}`;
+    return new RssSourceError(status && !isTemporaryStatus(status) ? 'config' : 'sink', message);
   }
 
   async function registerFor(topic: string): Promise<void> {

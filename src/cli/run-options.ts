@@ -1,11 +1,10 @@
 // What a config file holds beyond the library's options. Only a file that has some of it loads this module.
 import { z } from 'zod';
-import { problemsOf, refuse, sourceSchema } from '../config/entry-points.js';
+import { aFunction, problemsOf, refuse, sourceSchema } from '../config/entry-points.js';
 import type { RssSource, RssSourceOptions } from '../index.js';
 import { alertSchema, emailSchema, hasChannel } from '../ops/alerts/options.js';
 import { archiveSchema } from '../ops/archive/options.js';
 import type { AlertOptions, ArchiveOptions, EmailOptions, MailTransport, SlaOptions } from '../ops/index.js';
-import { aFunction } from '../ops/options.js';
 import { slaSchema } from '../ops/sla/options.js';
 import { convert, type Options } from './typed.js';
 

@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { aFunction, problemsOf, refuse, withMethods } from '../config/entry-points.js';
+import { problemsOf, refuse, withMethods } from '../config/entry-points.js';
 import { type Clock, clockSchema } from '../runtime/clock.js';
 import type { Logger } from '../types/adapters.js';
 
@@ -13,8 +13,6 @@ export interface WatcherOptions {
   /** @defaultValue the system's clock */
   clock?: Clock;
 }
-
-export { aFunction, withMethods };
 
 export const watcherShape = {
   logger: withMethods<Logger>('a logger', 'warn', 'error').optional(),

@@ -171,7 +171,7 @@ describe('the JSON Schema of the config', () => {
 test.each([
   [{ alerts: {} }, 'alerts: '],
   [{ alerts: { webhok: 'https://a.example/hunter2' } }, 'alerts.webhok: unknown option'],
-  [{ alerts: { webhook: 'ftp://a.example/hunter2' } }, 'alerts.webhook.url: '],
+  [{ alerts: { webhook: 'ftp://a.example/hunter2' } }, 'alerts.webhook: must be an http'],
   [{ alerts: { email: { transport: 'mail.example', to: 'a@b' } } }, 'alerts.email.transport: must be a URL'],
   [{ alerts: { email: { transport: 'smtp://ann:12/hunter2@localhost', to: 'a@b' } } }, 'percent-encoded'],
   [{ alerts: { email: { transport: 'smtp://ann:12?hunter2@localhost', to: 'a@b' } } }, 'percent-encoded'],

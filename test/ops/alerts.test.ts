@@ -286,7 +286,7 @@ describe('shutdown', () => {
 
 test.each([
   [{ notify: undefined }, 'give at least one of email, webhook and notify'],
-  [{ webhook: 'ftp://example.org/hunter2' }, 'webhook.url: expected an http or https URL'],
+  [{ webhook: 'ftp://example.org/hunter2' }, 'webhook: must be an http or https URL'],
   [{ webhook: 'https://ann:hunter2@example.org' }, 'put credentials in an authorization header'],
   [{ webhook: { url: 'https://example.org', headers: { a: 'hunter2\nb' } } }, 'webhook.headers'],
   [{ email: { transport: {}, to: 'ann@example.org' } }, 'email.transport: must be a Nodemailer transport'],

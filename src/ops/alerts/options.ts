@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { proxySchema } from '../../config/entry-points.js';
+import { aFunction, oneOrMore, proxySchema, withMethods } from '../../config/entry-points.js';
 import type { HttpOptions } from '../../index.js';
-import { aFunction, type WatcherOptions, watcherShape, withMethods } from '../options.js';
+import { type WatcherOptions, watcherShape } from '../options.js';
 import type { SlaChange } from '../sla/watch.js';
 import type { Alert } from './alert.js';
 
@@ -119,18 +119,18 @@ function areHeaders(headers: Record<string, string>): boolean {
 
 const webhookSchema = z.strictObject({
   url: z
-    .url({ protocol: /^https?$/, abort: true, error: 'expected an http or https URL' })
+    .url({ protocol: /^https?$/, abort: true, error: 'must be an http or https URL' })
     .refine((url) => !new URL(url).username && !new URL(url).password, 'put credentials in an authorization header'),
   headers: z.record(z.string(), z.string()).refine(areHeaders, 'holds an invalid name or value').optional(),
   format: z.enum(['json', 'slack', 'teams']).optional(),
   proxy: proxySchema.optional(),
 });
 
-const address = z.string().includes('@', 'expected a mail address');
+const address = z.string().includes('@', 'must be a mail address');
 
 export const emailSchema = z.strictObject({
   transport: withMethods<MailTransport>('a Nodemailer transport', 'sendMail'),
-  to: z.preprocess((to) => (typeof to === 'string' ? [to] : to), z.array(address).min(1)),
+  to: oneOrMore(address),
   from: address.optional(),
   subject: z.union([z.string(), aFunction<(alert: Alert) => string>()]).optional(),
 });
@@ -144,7 +144,7 @@ export const alertSchema = z
   .strictObject({
     ...watcherShape,
     email: emailSchema.optional(),
-    webhook: z.preprocess((url) => (typeof url === 'string' ? { url } : url), webhookSchema.optional()).optional(),
+    webhook: z.union([webhookSchema.shape.url, webhookSchema]).optional(),
     notify: aFunction<Notify>().optional(),
     afterFailures: z.int().positive().default(3),
     groupMs: z.number().nonnegative().default(30_000),

@@ -45,7 +45,8 @@ function slaInWords({ count, minItems, windowStart, windowEnd, countedSince }: S
  */
 export function sendAlerts(source: RssSource, options: AlertOptions): Alerts {
   const checked = checkOptions('sendAlerts', alertSchema, options);
-  const { email, webhook, notify, afterFailures, groupMs, spacingMs = 10 * groupMs, slas, disk, clock } = checked;
+  const webhook = typeof checked.webhook === 'string' ? { url: checked.webhook } : checked.webhook;
+  const { email, notify, afterFailures, groupMs, spacingMs = 10 * groupMs, slas, disk, clock } = checked;
   const log = createLog(checked.logger);
   const queues = [
     email && createSendQueue('e-mail', byEmail(email), clock, log),

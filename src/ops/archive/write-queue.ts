@@ -1,8 +1,8 @@
 import type { Clock } from '../../runtime/clock.js';
 import { messageOf } from '../../runtime/errors.js';
 import type { Log } from '../../runtime/log.js';
-import { shareNextRun } from '../../runtime/shared-run.js';
 import { withinClosingTime } from '../attach.js';
+import { keepTrying } from '../keep-trying.js';
 import { Appender, exists, writeWhole } from './files.js';
 
 /** A line for a JSON Lines file, with the document that it describes, if any. */
@@ -18,7 +18,6 @@ interface WriteQueueOptions {
   log: Log;
 }
 
-const RETRY_MS = 5_000;
 const BATCH_BYTES = 4 * 1024 * 1024;
 /** The share of `maxBytes` at which the source is slowed down; the rest is room for the commit under way. */
 const HOLD_AT = 1 / 16;
@@ -34,15 +33,15 @@ export class WriteQueue {
   #bytes = 0;
   #dropped = 0;
   /** The records of one commit arrive in one turn, and go out in one write. */
-  readonly #write = shareNextRun(() => this.#writeAll());
+  readonly #writes: ReturnType<typeof keepTrying>;
   /** The latest write that was asked for. */
   #writing: Promise<void> | undefined;
-  #cancelRetry: (() => void) | undefined;
-  #failing = false;
-  #closed = false;
 
   constructor(options: WriteQueueOptions) {
     this.#options = options;
+    const report = (error: unknown, isLast: boolean) =>
+      options.log.error(`The archive cannot be written${isLast ? '' : ' and will try again'}: ${messageOf(error)}`);
+    this.#writes = keepTrying(options.clock, () => this.#writeAll(), report);
   }
 
   push(path: string, entry: ArchiveLine): void {
@@ -55,46 +54,29 @@ export class WriteQueue {
     if (!this.#entries.has(path)) this.#entries.set(path, []);
     this.#entries.get(path)?.push(entry);
     this.#bytes += sizeOf(entry);
-    if (!this.#cancelRetry) this.#writing = this.#write();
+    this.#writing = this.#writes.run();
   }
 
   /** While the disk works but is behind: resolves when it has caught up. */
   get behind(): Promise<void> | undefined {
-    return !this.#failing && this.#bytes > this.#options.maxBytes * HOLD_AT ? this.#writing : undefined;
+    return !this.#writes.isFailing() && this.#bytes > this.#options.maxBytes * HOLD_AT ? this.#writing : undefined;
   }
 
   async close(): Promise<void> {
-    this.#closed = true;
-    await withinClosingTime(this.#retry());
+    await withinClosingTime(this.#writes.close());
     const lost = this.#dropped + [...this.#entries.values()].flat().length;
     if (lost > 0) this.#options.log.error(`The archive has stopped with ${lost} copies not written`);
   }
 
-  #retry(): Promise<void> {
-    this.#cancelRetry?.();
-    this.#cancelRetry = undefined;
-    this.#writing = this.#write();
-    return this.#writing;
-  }
-
   async #writeAll(): Promise<void> {
-    const { clock, log } = this.#options;
-    if (this.#cancelRetry) return;
-    try {
-      // A file with more to write goes to the back, where this loop finds it again.
-      for (const [path, entries] of this.#entries) {
-        await this.#writeBatch(path, entries);
-        this.#entries.delete(path);
-        if (entries.length > 0) this.#entries.set(path, entries);
-      }
-      if (this.#dropped > 0) log.error(`The archive has caught up; ${this.#dropped} copies were left out`);
-      this.#dropped = 0;
-      this.#failing = false;
-    } catch (error) {
-      if (!this.#failing) log.error(`The archive cannot be written and will try again: ${messageOf(error)}`);
-      this.#failing = true;
-      if (!this.#closed) this.#cancelRetry = clock.after(RETRY_MS, () => void this.#retry());
+    // A file with more to write goes to the back, where this loop finds it again.
+    for (const [path, entries] of this.#entries) {
+      await this.#writeBatch(path, entries);
+      this.#entries.delete(path);
+      if (entries.length > 0) this.#entries.set(path, entries);
     }
+    if (this.#dropped > 0) this.#options.log.error(`The archive has caught up; ${this.#dropped} copies were left out`);
+    this.#dropped = 0;
   }
 
   async #writeBatch(path: string, entries: ArchiveLine[]): Promise<void> {

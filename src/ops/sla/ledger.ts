@@ -3,12 +3,10 @@ import { createRedact } from '../../config/entry-points.js';
 import type { Clock } from '../../runtime/clock.js';
 import { messageOf } from '../../runtime/errors.js';
 import type { Log } from '../../runtime/log.js';
-import { shareNextRun } from '../../runtime/shared-run.js';
 import { shareStore } from '../../runtime/shared-store.js';
 import type { OffsetStore } from '../../types/adapters.js';
+import { keepTrying } from '../keep-trying.js';
 import type { Tally } from './tally.js';
-
-const RETRY_MS = 5_000;
 
 const instant = z.int().min(0).max(8e15);
 const savedSchema = z.object({
@@ -39,54 +37,31 @@ interface LedgerOptions {
   current(): Tally;
 }
 
-export interface Ledger {
-  /** Saves the tally if it changed, and keeps trying if that fails. Never rejects. */
-  sync(): Promise<void>;
-  close(): Promise<void>;
-}
-
 /** Keeps one SLA's tally in an offset store. Changes that come during a save wait as one. */
-export function openLedger({ store: hostStore, key, clock, log, restore, current }: LedgerOptions): Ledger {
+export function openLedger({ store: hostStore, key, clock, log, restore, current }: LedgerOptions) {
   const store = shareStore(hostStore);
   const redact = createRedact([]);
-  let [opened, loaded, failing, closed] = [false, false, false, false];
+  let [opened, loaded] = [false, false];
   let saved: string | undefined;
-  let cancelRetry: (() => void) | undefined;
-  const encoded = () => JSON.stringify({ sla: 1, ...current() });
 
-  const sync = shareNextRun(async () => {
-    if (cancelRetry) return;
-    try {
-      if (!opened) await store.open();
-      opened = true;
-      if (!loaded) {
-        saved = (await store.load([key])).get(key);
-        restore(saved === undefined ? undefined : decode(saved));
-        loaded = true;
-      }
-      const text = encoded();
-      if (text !== saved) await store.save(new Map([[key, text]]));
-      saved = text;
-      failing = false;
-    } catch (error) {
-      if (!failing || closed) log.error(`The SLA count under "${key}" is only in memory: ${redact(messageOf(error))}`);
-      failing = true;
-      if (!closed) cancelRetry = clock.after(RETRY_MS, retry);
+  async function save(): Promise<void> {
+    if (!opened) await store.open();
+    opened = true;
+    if (!loaded) {
+      saved = (await store.load([key])).get(key);
+      restore(saved === undefined ? undefined : decode(saved));
+      loaded = true;
     }
-  });
-
-  function retry(): Promise<void> {
-    cancelRetry?.();
-    cancelRetry = undefined;
-    return sync();
+    const text = JSON.stringify({ sla: 1, ...current() });
+    if (text !== saved) await store.save(new Map([[key, text]]));
+    saved = text;
   }
 
+  const report = (what: string) => (error: unknown) => log.error(`${what}: ${redact(messageOf(error))}`);
+  const saving = keepTrying(clock, save, report(`The SLA count under "${key}" is only in memory`));
   return {
-    sync,
-    async close() {
-      closed = true;
-      await retry();
-      await store.close().catch((error) => log.error(`The SLA's store did not close: ${redact(messageOf(error))}`));
-    },
+    /** Saves the tally if it changed. */
+    sync: saving.run,
+    close: () => saving.close().then(() => store.close().catch(report("The SLA's store did not close"))),
   };
 }
