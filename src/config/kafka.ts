@@ -94,6 +94,11 @@ export interface KafkaOptions {
    * `enable.auto.commit`, `auto.offset.reset`, `enable.partition.eof`, `group.id`, `group.instance.id`,
    * `group.protocol`, `partition.assignment.strategy` and `bootstrap.servers`.
    *
+   * These defaults differ from librdkafka's, so that failures are noticed and mended soon: `session.timeout.ms`,
+   * `transaction.timeout.ms` and `socket.timeout.ms` 10,000; `heartbeat.interval.ms` 500; `max.poll.interval.ms` 60,000;
+   * `fetch.max.bytes` 2 MiB; `reconnect.backoff.max.ms` 1,000; `retry.backoff.ms` 20. The `partitioner` is
+   * `murmur2_random`, as in Kafka's Java client.
+   *
    * The library's own defaults adapt to yours, unless you set them too:
    *
    * - `reconnect.backoff.max.ms` is at least `reconnect.backoff.ms`.

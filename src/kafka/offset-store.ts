@@ -90,6 +90,7 @@ function* inTransactions(changes: ReadonlyMap<string, string | null>) {
  * The state in a source's offsets topic as an `OffsetStore`: for copying it, or for keeping other keys beside it. It
  * does not join the source's group or fence its tasks, so write a feed's key only while no source polls that feed.
  * The topic is created by the first `save`, never by `load`. A source given this store delivers at least once.
+ * While a transaction is open on a key's partition, `load` waits for 75 s or more, and then rejects for all keys.
  */
 export function createKafkaOffsetStore(options: KafkaOffsetStoreOptions): OffsetStore {
   refuse(problemsOf(optionsSchema, options));

@@ -7,7 +7,7 @@ import { httpSecrets } from '../config/secrets.js';
 
 type Options = Record<string, unknown>;
 
-/** One feed of the list, as docs/kafka.md describes it. */
+/** One feed of the list (see docs/internals.md). */
 export interface ListEntry {
   /** `url` has no secrets, and is left out if it is the key. */
   feed: Options;

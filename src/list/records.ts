@@ -1,4 +1,4 @@
-// The list's records, as docs/kafka.md describes them. Every later release has to read these.
+// The list's records (see docs/internals.md). Every later release has to read these.
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import type { ListLog } from '../kafka/types.js';

@@ -1,4 +1,4 @@
-// The body of a hand-over message, as docs/kafka.md describes it. Every later release has to read this.
+// The body of a hand-over message (see docs/internals.md). Every later release has to read this.
 import { z } from 'zod';
 import { isRecord } from '../config/problems.js';
 import { SKIP_REASONS } from '../dedupe/index.js';

@@ -1,4 +1,4 @@
-// The offsets topic's records other than state, as docs/kafka.md describes them. Every later release has to read these.
+// The offsets topic's records other than state (see docs/internals.md). Every later release has to read these.
 import { crc32 } from 'node:zlib';
 import { z } from 'zod';
 import type { OutgoingRecord } from '../client/producer.js';

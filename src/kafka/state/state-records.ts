@@ -1,4 +1,4 @@
-// The records that hold a key's state, as docs/kafka.md describes them. Every later release has to read these.
+// The records that hold a key's state (see docs/internals.md). Every later release has to read these.
 import { crc32 } from 'node:zlib';
 import type { Steps } from '../../runtime/slices.js';
 import { applyEdits, encodeEdit } from './edits.js';
