@@ -239,7 +239,6 @@ export function kafkaSecrets({ ssl, sasl, client, producer, consumer }: KafkaOpt
   return [password, passphrase, key && Buffer.from(key).toString(), ...raw].filter((secret) => secret !== undefined);
 }
 
-/** @internal */
 export const topicSchema = z
   .string()
   .regex(/^(?!\.{1,2}$)[\w.-]{1,249}$/, "must be 1 to 249 letters, digits, '.', '_' or '-', as Kafka requires");
