@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../schemas/config.schema.json
 #
-# A whole service with no code:
-#   npm install kafka-rss-source nodemailer @confluentinc/schemaregistry
+# A whole service with no code. Install the package as its README says, then:
+#   npm install nodemailer @confluentinc/schemaregistry
 #   npx kafka-rss-source run --config config.yaml
 name: ${NAME:-news}
 topic: ${NAME:-news}
