@@ -24,6 +24,25 @@ const mistake = {
   path: join(root, 'mistake.ts'),
   code: "import { createRssSource } from 'kafka-rss-source';\ncreateRssSource({ feeds: 1 });",
 };
+/** Each call lacks one required option. */
+const incomplete = [
+  ['name', 'createRssSource({ kafka, feeds, topic })'],
+  ['name', "createRssSource<{ score: number }>({ kafka, feeds, topic, tasks: 'auto' })"],
+  ['name', 'createRssSource({ kafka, feeds, topic, offsetStore })'],
+  ['name', 'createRssSource({ kafka, feeds, sink, offsetStore })'],
+  ['kafka', 'createRssSource({ name, feeds, topic })'],
+  ['feeds', 'createRssSource({ name, kafka, topic })'],
+  ['name', 'createFeedList({ kafka })'],
+  ['groupId', 'createRssConsumer({ kafka, topic, onItem() {} })'],
+].map(([option, call], index) => ({
+  ...{ option, call, path: join(root, `incomplete-${index}.ts`) },
+  code: `import { createRssSource, type OffsetStore, type RecordSink } from 'kafka-rss-source';
+    import { createRssConsumer } from 'kafka-rss-source/consumer';
+    import { createFeedList } from 'kafka-rss-source/feeds';
+    declare const sink: RecordSink, offsetStore: OffsetStore;
+    declare const name: string, topic: string, feeds: string[], kafka: { brokers: string[] };
+    ${call};`,
+}));
 
 const options = {
   strict: true,
@@ -39,7 +58,7 @@ const host = ts.createCompilerHost(options);
 let program;
 
 beforeAll(() => {
-  const sources = new Map([...blocks, ...examples, mistake].map(({ path, code }) => [path, code]));
+  const sources = new Map([...blocks, ...examples, ...incomplete, mistake].map(({ path, code }) => [path, code]));
   host.readFile = (path) => sources.get(path) ?? ts.sys.readFile(path);
   program = ts.createProgram([...sources.keys()], options, host);
 });
@@ -59,4 +78,11 @@ test.each([...blocks, ...examples].map(({ name, path }) => [name, path]))('%s ty
 test('the check finds the blocks, and a wrong option in one', () => {
   expect(blocks.some(({ name }) => name.startsWith('README.md'))).toBe(true);
   expect(errorsIn(mistake.path)).toMatch(/^mistake\.ts\(2,\d+\): error TS2322/);
+});
+
+test.each(incomplete)('the compiler says only that $option is missing from $call', ({ option, path }) => {
+  expect(errorsIn(path).trim().split('\n')).toEqual([
+    expect.stringContaining('error TS2345: Argument of type'),
+    expect.stringMatching(`^  Property '${option}' is missing`),
+  ]);
 });
