@@ -58,8 +58,10 @@ function linesOf(issue: z.core.$ZodIssue, above: Path): string[] {
 }
 
 function parsedProblems(schema: z.core.$ZodType, value: unknown, at: Path): string[] {
+  // A parse with options is slower, and most values are right.
+  if (z.safeParse(schema, value).success) return [];
   const issues = z.safeParse(schema, value, { error: wording, reportInput: true }).error?.issues ?? [];
-  return [...new Set(issues.flatMap((issue) => linesOf(issue, at)))];
+  return issues.flatMap((issue) => linesOf(issue, at));
 }
 
 /** Checks the entries of each list and map one by one, so that it can stop at `MOST_PROBLEMS`, which zod cannot. */
@@ -69,6 +71,10 @@ function checkEntries(schema: z.core.$ZodType, value: unknown, at: Path, found: 
   const forms = 'innerType' in def ? [def.innerType] : def.type === 'pipe' ? [def.in, def.out] : [];
   for (const form of def.type === 'union' ? def.options : forms) checkEntries(form, value, at, found);
   if (def.type === 'object') {
+    // zod takes these for objects with no options set.
+    if (value instanceof Promise || value instanceof Date || value instanceof Map) {
+      found.push(`${pathOf(at)}: must be an object (got ${kindOf(value)})`);
+    }
     for (const name in def.shape) {
       const inner = Reflect.get(value, name);
       if (typeof inner === 'object') checkEntries(def.shape[name] as z.ZodType, inner, [...at, name], found);
@@ -89,7 +95,9 @@ function checkEntries(schema: z.core.$ZodType, value: unknown, at: Path, found: 
 export function problemsOf(schema: z.ZodType, value: unknown, at: Path = []): string[] {
   const found: string[] = [];
   checkEntries(schema, value, at, found);
-  return found.length >= MOST_PROBLEMS ? found : parsedProblems(schema, value, at);
+  if (found.length >= MOST_PROBLEMS) return found;
+  const problems = parsedProblems(schema, value, at).concat(found);
+  return problems.length > 1 ? [...new Set(problems)] : problems;
 }
 
 /** Throws a `config` error that lists the problems, if there are any. */

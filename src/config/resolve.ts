@@ -80,7 +80,7 @@ function feedProblems(feed: FeedInput, at: readonly [string, number?], { needsTo
   const problems = problemsOf(feedInputSchema, feed, path);
   const options: Partial<FeedConfig> = isRecord(feed) ? (feed as FeedConfig) : {};
   const { topic, profile } = options;
-  problems.push(...conflicts(options, `${name}.`));
+  if (options === feed) problems.push(...conflicts(options, `${name}.`));
   if (typeof profile === 'string' && topics && !topics.has(profile)) {
     problems.push(`${name}.profile: must be one of the config's profiles (${[...topics.keys()].join(', ') || 'none'})`);
   } else if (needsTopic && !topic && !topics?.get(profile ?? '')) {

@@ -13,7 +13,7 @@ function checkPattern({ pattern, flags = 'iu' }: { pattern: string; flags?: stri
 
 const word = z.string().regex(/[^\s\p{Default_Ignorable_Code_Point}]/u, 'must not be blank');
 const source = named('a regular expression written as a string', z.string()).min(1);
-const flags = z.string().regex(/^[imsu]*$/, 'may hold only i, m, s and u');
+const flags = z.string().regex(/^[imsu]*$/, { error: 'may hold only i, m, s and u', abort: true });
 const pattern = z.strictObject({ pattern: source, flags: flags.optional() }).superRefine(checkPattern);
 const textMatch = oneOrMore(z.union([word, pattern]));
 const mediaTypes = oneOrMore(

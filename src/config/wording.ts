@@ -1,8 +1,10 @@
 // What a schema wants and what it was given, in the library's words. A value is never quoted: it may be a secret.
 import type { z } from 'zod';
 
-const either = (forms: readonly string[]) =>
-  forms.length > 1 ? `${forms.slice(0, -1).join(', ')} or ${forms.at(-1)}` : String(forms[0]);
+function either(forms: readonly string[]): string {
+  const first = forms.slice(0, -1).join(', ');
+  return `${first}${first.endsWith(' or more') ? ',' : ''}${first && ' or '}${forms.at(-1)}`;
+}
 
 const anyOf = (values: readonly unknown[]): string =>
   either(values.map((value) => (typeof value === 'string' ? `'${value}'` : String(value))));
@@ -12,6 +14,7 @@ export function kindOf(value: unknown): string {
   if (typeof value === 'number') return Number.isFinite(value) ? 'a number' : String(value);
   if (value instanceof Date) return Number.isNaN(+value) ? 'an invalid Date' : 'a Date';
   if (value instanceof Promise) return 'a promise';
+  if (value instanceof Map) return 'a Map';
   if (Array.isArray(value)) return 'a list';
   return typeof value === 'object' ? 'an object' : `a ${typeof value}`;
 }

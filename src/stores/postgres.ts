@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
-import { problemsOf, refuse } from '../config/entry-points.js';
+import { problemsOf, refuse, withMethods } from '../config/entry-points.js';
 import { RssSourceError } from '../runtime/errors.js';
 import type { AdapterContext, OffsetStore } from '../types/adapters.js';
 import { batchesOf } from './batches.js';
@@ -30,8 +30,7 @@ const identifier = z
   .string()
   .refine((name) => /^[^\0]+$/.test(name) && Buffer.byteLength(name) <= 63, 'must be a name of 1 to 63 bytes');
 const optionsSchema = z.strictObject({ table: identifier.optional(), schema: identifier.optional() });
-
-const isClient = (value: unknown): value is PostgresClient => typeof Object(value).query === 'function';
+const clientSchema = withMethods<PostgresClient>('a pg Pool or Client', 'query');
 
 const ROWS_A_QUERY = 1_000;
 
@@ -79,8 +78,7 @@ interface Reading {
  * state that another process has changed since it was loaded, which rolls back the records that would be repeats.
  */
 export function createPostgresOffsetStore(pool: PostgresClient, options: PostgresStoreOptions = {}): OffsetStore {
-  if (!isClient(pool)) refuse(['pool: must be a pg Pool or Client']);
-  refuse(problemsOf(optionsSchema, options));
+  refuse([...problemsOf(clientSchema, pool, ['pool']), ...problemsOf(optionsSchema, options)]);
   const table = [options.schema, options.table ?? 'rss_offsets']
     .flatMap((name) => (name === undefined ? [] : `"${name.replaceAll('"', '""')}"`))
     .join('.');
@@ -99,7 +97,8 @@ export function createPostgresOffsetStore(pool: PostgresClient, options: Postgre
 
   function clientFor({ transaction }: AdapterContext = {}): PostgresClient {
     if (transaction === undefined) return pool;
-    if (isClient(transaction)) return transaction;
+    const { data: client } = clientSchema.safeParse(transaction);
+    if (client) return client;
     throw new RssSourceError('config', 'The transaction hook must hand its work the pg client that ran BEGIN');
   }
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { problemsOf, refuse } from '../config/entry-points.js';
+import { problemsOf, refuse, withMethods } from '../config/entry-points.js';
 import type { OffsetStore } from '../types/adapters.js';
 import { inBatches } from './batches.js';
 import { escapedKey } from './key-text.js';
@@ -20,6 +20,7 @@ export interface RedisStoreOptions {
   prefix?: string;
 }
 
+const clientSchema = withMethods<RedisClient>('a node-redis or ioredis client', 'del');
 const optionsSchema = z.strictObject({ prefix: z.string().optional() });
 
 /** Commands name one key each, as a cluster demands; this many are sent before waiting for their replies. */
@@ -30,8 +31,7 @@ const PIPELINED = 500;
  * client stays the host's: connect it first, and close it last.
  */
 export function createRedisOffsetStore(client: RedisClient, options: RedisStoreOptions = {}): OffsetStore {
-  if (typeof client?.del !== 'function') refuse(['client: must be a node-redis or ioredis client']);
-  refuse(problemsOf(optionsSchema, options));
+  refuse([...problemsOf(clientSchema, client, ['client']), ...problemsOf(optionsSchema, options)]);
   const { prefix = 'rss-offsets:' } = options;
 
   return {
