@@ -2,7 +2,7 @@ import { createReadStream, existsSync } from 'node:fs';
 import { extname, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { decodeBuffer } from 'encoding-sniffer';
-import { isRecord, kafkaSchema, kafkaSecrets } from '../config/entry-points.js';
+import { isRecord, kafkaSchema, kafkaSecrets, sourceSchema } from '../config/entry-points.js';
 import type { KafkaOptions, RssSourceConfig } from '../index.js';
 import { messageOf } from '../runtime/errors.js';
 import { parseData } from './data-file.js';
@@ -65,8 +65,8 @@ async function readConfig(session: Session, file: string): Promise<[Options, Run
   if (!isRecord(config))
     throw usageError(`${file} must ${isScript ? 'export as default' : 'hold'} an object of options`);
   const { $schema, alerts, slas, archive, setup, ...options } = isScript ? config : typedConfig(config);
-  const format = isRecord(options.format) ? options.format : undefined;
-  if (format) delete options.format;
+  const format = sourceSchema.shape.format.safeParse(options.format).success ? undefined : options.format;
+  if (format !== undefined) delete options.format;
   const more = { alerts, slas, archive, setup, format };
   if (Object.values(more).every((value) => value === undefined)) return [options, {}];
   return [options, (await import('./run-options.js')).checkRunOptions(more, !isScript)];

@@ -81,7 +81,10 @@ const runSchema = z
     alerts: z.strictObject({ ...alertShape, email: emailSchema.extend({ transport }).optional() }).check(hasChannel),
     slas: z.array(slaSchema),
     archive: archiveSchema,
-    format: z.union([sourceSchema.shape.format, registryFormats]),
+    format: z.union(
+      [sourceSchema.shape.format, registryFormats],
+      "must be 'json', 'connect-json', 'connect-payload', a function, or an object such as { avro: { registry } }",
+    ),
     setup: aFunction(),
   })
   .partial();

@@ -1,4 +1,5 @@
 import { messageOf, RssSourceError } from './errors.js';
+import { installCommand } from './install-command.js';
 
 /** Throws a `config` error that says how to install the package, if it cannot be loaded. */
 export async function importOptional<T>(name: string, neededBy: string): Promise<T> {
@@ -7,7 +8,7 @@ export async function importOptional<T>(name: string, neededBy: string): Promise
     return loaded.default ?? loaded;
   } catch (cause) {
     const failure = messageOf(cause).split('\n')[0];
-    const message = `${neededBy} needs the package ${name}. Run "npm install ${name}". Loading it failed with: ${failure}`;
+    const message = `${neededBy} needs the package ${name}. Run "${installCommand(name)}". Loading it failed with: ${failure}`;
     throw new RssSourceError('config', message, { cause });
   }
 }

@@ -178,6 +178,7 @@ test.each([
   [{ slas: [{ minItems: 1, windowMs: 1000 }, { minItems: 1 }] }, 'slas[1].windowMs: '],
   [{ slas: [{ minItems: 1, windowMs: 1000, feeds: ['none'] }] }, 'slas[0].feeds[0]: '],
   [{ archive: { directory: '/dev/null/archive' } }, 'archive.directory: '],
+  [{ format: 'avro' }, 'such as { avro: { registry } }'],
   [{ format: {} }, 'format: must have one of avro, protobuf and jsonSchema'],
   [{ format: { avro: { registry: 'localhost:8081' } } }, 'format.avro.registry: must be a URL'],
   [{ format: { xml: {} } }, 'format.xml: unknown option'],
