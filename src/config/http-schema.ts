@@ -1,6 +1,7 @@
 import { constants } from 'node:buffer';
 import type { SecureContextOptions } from 'node:tls';
 import { z } from 'zod';
+import { LONGEST_TIMER_MS } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { AuthFunction, HttpAuth, HttpOptions, ProxyOptions, TlsOptions } from './http.js';
 import { isHeaderName, isHeaderValue, isProxyUrl, parsePin } from './http.js';
@@ -9,11 +10,11 @@ import { aFunction, MOST_PROBLEMS, ofKind, oneOrMore } from './problems.js';
 import { isCredentialHeader } from './secrets.js';
 import { named } from './wording.js';
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const OWN_HEADERS =
   /^(?:connection|keep-alive|transfer-encoding|upgrade|expect|content-length|range|if-none-match|if-modified-since|proxy-authorization)$/i;
 const UNSENDABLE = 'has a line break or a character that a header cannot carry';
 
+export const timerMs = z.number().positive().max(LONGEST_TIMER_MS);
 const name = z.string().min(1);
 const login = { username: z.string(), password: z.string() };
 
@@ -115,7 +116,7 @@ const contact = z
 
 export const httpSchema: z.ZodType<HttpOptions> = z
   .strictObject({
-    timeoutMs: z.number().positive().max(LONGEST_TIMER_MS),
+    timeoutMs: timerMs,
     maxBytes: z.number().positive().max(constants.MAX_LENGTH),
     contact,
     headers,

@@ -2,7 +2,7 @@ import { labelToName } from '@exodus/bytes/encoding-lite.js';
 import { Cron } from 'croner';
 import { z } from 'zod';
 import type { Logger, OffsetStore, RecordSink } from '../types/adapters.js';
-import { httpSchema } from './http-schema.js';
+import { httpSchema, timerMs } from './http-schema.js';
 import { kafkaSchema, topicSchema } from './kafka.js';
 import { aFunction, ofKind, withMethods } from './problems.js';
 import { withoutSecrets } from './secrets.js';
@@ -12,11 +12,6 @@ import { named } from './wording.js';
 const orFunction = <const Values extends (string | null)[]>(...values: Values) =>
   z.union([z.literal(values), aFunction()]);
 
-/** Longer delays overflow a timer. */
-const timerMs = z
-  .number()
-  .positive()
-  .max(2 ** 31 - 1);
 const unbounded = z.union([z.number().min(0), z.literal(Infinity)]);
 const text = z.string().min(1);
 
@@ -107,6 +102,9 @@ export const feedSchema = feedOptions.extend({
   publicUrl: urlSchema.optional(),
   profile: text.optional(),
 });
+
+/** What an exported feed has beside its options. */
+export const exportedSchema = z.object({ paused: z.boolean(), inline: z.array(text) }).partial();
 
 /** A feed as `feeds` lists it. */
 export const feedInputSchema = z.union([urlSchema, feedSchema]);

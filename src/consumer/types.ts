@@ -45,16 +45,9 @@ export interface ItemContext extends ConsumedRecord {
 }
 
 /** The second argument of `onBatch`. A batch comes from one partition, in order. */
-export interface BatchContext extends TopicPartition {
+export interface BatchContext extends TopicPartition, Pick<ItemContext, 'attempt' | 'signal'> {
   /** The record of each item, at the item's index. */
   records: readonly ConsumedRecord[];
-  /** 1 the first time, 2 on the first retry. */
-  attempt: number;
-  /**
-   * Aborted when the handler outlasts `maxPollIntervalMs`, or the consumer no longer waits for it. The call then counts
-   * as failed, even if it returns.
-   */
-  signal: AbortSignal;
   /** Acknowledges every record of the batch. */
   ack(): Promise<void>;
 }

@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from 'node:util';
-import { exportedSchema } from '../config/exported-feed.js';
 import { configOf, type Feed, type FeedSettings, resolveFeed } from '../config/feed.js';
 import { overlayParams } from '../config/feed-key.js';
 import { isFeedOrigin } from '../config/http.js';
@@ -7,6 +6,7 @@ import type { FeedConfig, FeedInput } from '../config/options.js';
 import { checkInline, credentialsOf } from '../config/origins.js';
 import { isRecord, problemsOf, refuse } from '../config/problems.js';
 import { confineFeed, duplicateProblem, type FeedRules, resolveAddedFeed, resolveFeeds } from '../config/resolve.js';
+import { exportedSchema } from '../config/schema.js';
 import { withoutSecrets } from '../config/secrets.js';
 import type { ListLog } from '../kafka/types.js';
 import { DAY } from '../runtime/clock.js';
