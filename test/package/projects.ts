@@ -1,6 +1,6 @@
 // Projects that install the package with a real package manager, by the commands that the docs give.
 import { once } from 'node:events';
-import { copyFileSync, cpSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { copyFileSync, cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
@@ -45,9 +45,9 @@ export async function pack(destination) {
  */
 export async function snapshot(only?) {
   const folder = scratchFolder();
-  const { stdout } = await run('git', ['ls-files', '--cached', '--others', '--exclude-standard', '-z']);
-  for (const name of stdout.split('\0').filter((name) => name && existsSync(join(root, name)))) {
-    cpSync(join(root, name), join(folder, name));
+  for (const name of readdirSync(root)) {
+    if (['.git', '.cache', 'node_modules', 'dist', 'build'].includes(name)) continue;
+    cpSync(join(root, name), join(folder, name), { recursive: true });
   }
   if (only) {
     const devDependencies = Object.fromEntries(only.map((name) => [name, manifest.devDependencies[name]]));
