@@ -27,6 +27,9 @@ type Loaded = Outbox | RssSourceError | undefined;
 
 const CANCELLED = new RssSourceError('stopped', 'Cancelled, since the feed was paused, removed or handed over');
 
+/** Those of polls that were not cancelled serve again: a new one costs a tenth of a 304, and on Node 20 outlives it. */
+const spareControllers: AbortController[] = [];
+
 /** A feed whose secrets this process lacks is not failed at once: its program may be about to give them. */
 const GIVEN_MS = 2000;
 
@@ -335,7 +338,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     this.#phase = 'polling';
     const listeners = this.#takeListeners();
     const stats = this.#history.newStats(this.feed);
-    const controller = new AbortController();
+    const controller = spareControllers.pop() ?? new AbortController();
     this.#controller = controller;
     const [{ signal }, stages, feed, now] = [controller, this.#stages, this.feed, Date.now()];
     const { problem, publicUrl: url, host } = feed;
@@ -358,6 +361,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
       return this.#tell(listeners, resultOf(url, { deferred: true }));
     }
     this.#controller = undefined;
+    spareControllers.push(controller);
 
     const ended: Ended = { error: polled.error, deferred: deferred || outbox.isClosed };
     const appended = (!refusal && !deferred && this.#history.learn(polled, outbox, Date.now())) || polled.appended;
