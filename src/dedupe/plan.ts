@@ -294,7 +294,7 @@ export function* planFor(state: FeedState, identified: Identified, options: Plan
     // Ids that every request changes are not worth a write, but the ones that they settle on are.
     (rewritten ? rewrites < REWRITES_WORTH_SAVING : rewrites === REWRITES_WORTH_SAVING);
   // A counter moves `heldUntil` on with every poll, which is not worth a write.
-  next = withFields(next, { ...entries, heldUntil });
+  next = withFields(next, { heldUntil, ...entries });
   if (mustSave) {
     const inARow = rewritten ? Math.min(rewrites + 1, REWRITES_WORTH_SAVING) : undefined;
     next = withFields(next, { newest: newestOf(state, matches, now), rewrites: inARow });

@@ -179,7 +179,7 @@ export const NO_VALIDATORS = { etag: undefined, lastModified: undefined, validat
 /** The state as it holds for an address: what one server said of its document says nothing about another's. */
 export function stateAt(state: FeedState, address: string): FeedState {
   if (state.address === address) return state;
-  if (state.address === undefined) return { ...state, address };
+  if (state.address === undefined) return withFields(state, { address });
   const status = { retryAt: undefined, goneAt: undefined, failingSince: undefined, failingCode: undefined };
   return { ...state, ...NO_VALIDATORS, ...status, address, stuck: undefined, movedTo: undefined };
 }

@@ -231,8 +231,8 @@ export class ChangeQueue implements TransformClient<Queued> {
       try {
         const { change, arrival, transformed, isReport } = queued;
         const result = typeof transformed === 'object' ? transformed.result : undefined;
-        const made =
-          queued.prepared ?? this.#parts.maker.make(change, this.#owner.feed(), { ...arrival, result, isReport });
+        const context = { promoted: arrival.promoted, result, isReport };
+        const made = queued.prepared ?? this.#parts.maker.make(change, this.#owner.feed(), context);
         queued.prepared = made instanceof Promise ? await watch(made) : made;
         bytes += queued.prepared.bytes;
       } catch (error) {

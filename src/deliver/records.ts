@@ -155,7 +155,7 @@ export class RecordMaker {
     const wire = wireOf(record, value);
     const bytes = sizes.sizeOf(wire);
     const limit = sizes.maxRecordBytes;
-    if (bytes <= limit) return { ...prepared, wire, bytes };
+    if (bytes <= limit) return Object.assign(prepared, { wire, bytes });
     return this.#skip(
       change,
       original ?? record,

@@ -43,7 +43,7 @@ export class WaitingPolls {
     for (const { sequence, done } of told) {
       let emitted = 0;
       for (; written.length > 0 && (written.at(-1) as number) <= sequence; emitted++) written.pop();
-      done({ ...delivery, emitted });
+      done({ emitted, ...delivery });
     }
   }
 }

@@ -24,13 +24,13 @@ export class FeedDocument {
 
   /** With a state, the items whose hashes it has are passed over. Rejects with the code `parse` or `too-large`. */
   read(scheme: Scheme | undefined, state?: FeedState): Promise<Page> {
-    return readPage(this.reply, { ...this.context, scheme }, state && { state, head: this.lastHead });
+    return readPage(this.reply, { scheme, ...this.context }, state && { state, head: this.lastHead });
   }
 
   /** The older page that `newer` links to. */
   async readOlder(url: string, newer: Page, scheme: Scheme | undefined): Promise<Page> {
     const reply = this.#older.get(url) ?? this.fetchPage(url, newer.reply);
     this.#older.set(url, reply);
-    return readPage(await reply, { ...this.context, scheme }, undefined, newer.from);
+    return readPage(await reply, { scheme, ...this.context }, undefined, newer.from);
   }
 }

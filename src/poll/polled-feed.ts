@@ -373,7 +373,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     else if (!ended.deferred) this.deliveryChanged(undefined);
     this.#learn(polled);
     this.#end(ended, stats);
-    const report = (delivery?: Delivery) => this.#report({ ...ended, delivery }, stats, listeners);
+    const report = (delivery?: Delivery) => this.#report({ delivery, ...ended }, stats, listeners);
     // Not awaited: through an outage, that would keep this call, and what it read of the document, in memory.
     if (delivery) void delivery.then(report);
     else report(outbox.isDirty ? undefined : { committed: true, emitted: 0 });

@@ -96,8 +96,8 @@ function originOf(document: ReadDocument, { feed, format }: PageContext, reply: 
   const shown = { title: mask(title), link: mask(link) };
   const digested = maskForDigests({ title: uncleanTitle, link }, { ...shown, title: mask(uncleanTitle) }, feed, reply);
   const origin: Origin = {
-    feed: itemFeedOf(feed, { ...shown, url: feed.publicUrl }),
-    digested: itemFeedOf(feed, { ...digested, url: feed.baseUrl }),
+    feed: itemFeedOf(feed, { url: feed.publicUrl, ...shown }),
+    digested: itemFeedOf(feed, { url: feed.baseUrl, ...digested }),
     masked: shown.title !== title || shown.link !== link,
   };
   if (isConnectFormat(format)) origin.overlay = createConnectOverlay(feed, cut);

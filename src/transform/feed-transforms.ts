@@ -101,7 +101,7 @@ export class FeedTransforms<Job extends { bytes: number }> {
       this.#asked.idle--;
       job = this.#next() && this.#waiting.shift();
       if (job) this.#controllers.set(job, controller);
-      return job && { ...this.#client.inputOf(job), controller };
+      return job && { controller, ...this.#client.inputOf(job) };
     });
     this.#asked[priority]--;
     if (job) this.#end(job, controller, transformed, false);

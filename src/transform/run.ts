@@ -108,7 +108,8 @@ async function apply(
   const problem = sinkProblem(record, settings);
   if (problem) throw new TypeError(`it returned ${problem}`);
   const { topic, key, value, headers } = record;
-  record = { ...(topic === undefined ? {} : { topic }), key, value, headers: { ...headers } };
+  record = { key, value, headers: { ...headers } };
+  if (topic !== undefined) record.topic = topic;
   return { type: 'record', record, original, bytes: sizeOf(record, settings) };
 }
 

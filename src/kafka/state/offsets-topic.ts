@@ -73,7 +73,7 @@ export class OffsetsTopic {
   }
 
   addressed(records: readonly PlacedRecord[]): OutgoingRecord[] {
-    return records.map((record) => ({ ...record, topic: this.topic }));
+    return records.map((record) => ({ topic: this.topic, ...record }));
   }
 
   partitionOf(key: string): number {
