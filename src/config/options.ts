@@ -170,9 +170,8 @@ export type FeedInput<Extra = unknown> = string | FeedConfig<Extra>;
  * Turns an item into the value of its Kafka record. To reject an item for good, throw an `RssSourceError` with code
  * `invalid`: the item is skipped. Any other error is taken to be temporary, and the item is tried again.
  *
- * If it says that an item does not fit, it is called once more without the fields that the schemas of 0.1.0 lack, and
- * only what it throws then counts. Do not map every `SerializationError` of the Schema Registry's serializers to
- * `invalid`: they also throw that when they are set up wrongly, which would skip every item.
+ * Do not map every `SerializationError` of the Schema Registry's serializers to `invalid`: they also throw that when
+ * they are set up wrongly, which would skip every item.
  */
 export type Serializer<Extra = unknown> = (
   item: FeedItem & Extra,
