@@ -90,7 +90,8 @@ export interface RssConsumerConfig<Extra = unknown> extends HandlerOptions<Extra
   /** Consumers of one group share the partitions. A new group starts at the beginning. */
   groupId: string;
   /**
-   * Called for each tombstone, which is a record with a key and no value, in order with the partition's items.
+   * Called for each tombstone, which is a record with a key and no value, in order with the partition's items. A
+   * record with neither key nor value is always passed over.
    * @defaultValue tombstones are passed over
    */
   onDelete?: DeleteHandler;

@@ -50,5 +50,5 @@ test('only the tested version of the client is installed or advised', async () =
   const client = '@confluentinc/kafka-javascript';
   const { default: installed } = await import(`${client}/package.json`, { with: { type: 'json' } });
   expect(manifest.optionalDependencies[client]).toBe(installed.version);
-  expect(readFileSync(join(root, 'docs/kafka.md'), 'utf8')).toContain(installed.version);
+  expect(readFileSync(join(root, 'docs/install.md'), 'utf8')).toContain(installed.version);
 });

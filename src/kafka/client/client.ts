@@ -70,7 +70,7 @@ async function loadAddon(kafka: KafkaOptions): Promise<KafkaAddon> {
       'config',
       `The Kafka client is missing or was not built. Run "${installAddonCommand(CLIENT, `${CLIENT}@1.11.1`, ...settings)}". ` +
         'Where its prebuilt binary cannot be downloaded, first export CKJS_LINKING=dynamic to compile it ' +
-        `(see docs/kafka.md). Loading it failed with: ${messageOf(error).split('\n')[0]}`,
+        `(see docs/install.md). Loading it failed with: ${messageOf(error).split('\n')[0]}`,
       { cause: error },
     );
   }

@@ -35,6 +35,9 @@ function createRoot(directory: string, name: string): string {
 /**
  * Keeps a copy of every record that the source commits, as JSON Lines in dated folders, whatever the `format`. Replicas
  * may share the directory. A slow disk delays a commit by at most `stopTimeoutMs`; a failing one is tried every 5 s.
+ *
+ * A line of `records-<run>.jsonl` is `{ at, topic, key, value, headers }`. A line of `documents-<run>.jsonl` is
+ * `{ at, url, outcome, contentType, file }`, where `file` is `documents/<digest>.<outcome>`.
  */
 export function keepArchive(source: RssSource, options: ArchiveOptions): Archive {
   const checked = checkOptions('keepArchive', archiveSchema, options);
