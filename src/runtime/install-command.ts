@@ -12,8 +12,11 @@ const specOf = (name: string) => (process.versions.node.startsWith('20.') && ON_
 /** The stack has this file's path, even where `import.meta` is missing. For a bundle, only the project's folder tells. */
 const usesPnpm = () => /node_modules[\\/]\.pnpm/.test(`${new Error().stack}`) || existsSync('node_modules/.pnpm');
 
-export const installCommand = (...names: string[]): string =>
-  `${usesPnpm() ? 'pnpm add' : 'npm install'} ${names.map(specOf).join(' ')}`;
+export function installCommand(...names: string[]): string {
+  // pnpm 12 fails at an install script that nobody has reviewed, and the registry's client brings one.
+  const approval = names.includes('@confluentinc/schemaregistry') ? ' --allow-build=protobufjs' : '';
+  return `${usesPnpm() ? `pnpm add${approval}` : 'npm install'} ${names.map(specOf).join(' ')}`;
+}
 
 /** Runs a package's install script again. `settings` are variables for it, as `NAME=value`. */
 export const rebuildCommand = (name: string, ...settings: string[]): string =>

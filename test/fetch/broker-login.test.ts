@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { createRssSource } from '../../src/index.js';
+import { documented } from '../package/projects.js';
 import { readTopic, startBroker, uniqueName } from '../support/broker.js';
 import { feedOf, quiet } from '../support/feeds.js';
 import { leaks, planted, watchedSource } from './leaks.js';
@@ -94,7 +95,7 @@ test('a client built without GSSAPI says how to get it', async () => {
     addon.features = features;
   });
   await expect(sourceWith(kdc.emptyCache(), {}).source.start()).rejects.toThrow(
-    /CKJS_LINKING=dynamic npm_config_build_from_source=true npm rebuild/,
+    `"${documented(/build_from_source/).trim()}"`,
   );
 });
 

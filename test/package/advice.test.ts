@@ -1,4 +1,4 @@
-// The error for a Kafka client that cannot be loaded gives a command. These tests run it.
+// The error for a package that cannot be loaded gives a command. These tests run it.
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -37,6 +37,16 @@ test.each(['pnpm 10', 'pnpm 12'])('%s gets an addon whose download failed', SLOW
   mirror.isUp = true;
   await shell(await advice());
   await expectToDeliver();
+});
+
+test('pnpm gets the package that a transform names', SLOW, async () => {
+  const { shell } = await newProject('pnpm 12');
+  await shell(tarballCommands('pnpm 12', tarball));
+  const makeTransform = () => shell(`node -e "require('kafka-rss-source/transforms').safeHtml()"`);
+  const { stderr } = await makeTransform().catch((error) => error);
+  const [, command] = stderr.match(/Run "(pnpm add .+?)"/);
+  await shell(command);
+  await makeTransform();
 });
 
 /** A strict host that has none of the optional packages, nor `skipLibCheck`, in both module formats. */
