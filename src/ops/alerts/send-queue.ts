@@ -1,5 +1,6 @@
 import { createRedact } from '../../config/entry-points.js';
 import { type Clock, MINUTE } from '../../runtime/clock.js';
+import { unlessAborted } from '../../runtime/deadline.js';
 import { messageOf } from '../../runtime/errors.js';
 import type { Log } from '../../runtime/log.js';
 import { withinClosingTime } from '../attach.js';
@@ -29,23 +30,20 @@ export function createSendQueue(channel: string, notify: Notify, clock: Clock, l
   const giveUp = (alert: Alert, reason: string) => log.error(`Alert not sent by ${channel} (${reason}): ${alert.text}`);
 
   /** Resolves with the reason if it failed. */
-  function attempt(alert: Alert): Promise<string | undefined> {
+  async function attempt(alert: Alert): Promise<string | undefined> {
     const timeUp = new AbortController();
     const abort = () => timeUp.abort();
     const cancelTimer = clock.after(ATTEMPT_MS, abort);
     aborts.add(abort);
-    return new Promise((resolve, reject) => {
-      timeUp.signal.addEventListener('abort', () => reject(new Error('no answer in time')));
-      Promise.resolve(notify(structuredClone(alert), timeUp.signal)).then(resolve, reject);
-    })
-      .then(
-        () => undefined,
-        (error) => redact(messageOf(error)) || 'no reason given',
-      )
-      .finally(() => {
-        cancelTimer();
-        aborts.delete(abort);
-      });
+    try {
+      await unlessAborted(Promise.resolve(notify(structuredClone(alert), timeUp.signal)), timeUp.signal);
+      return undefined;
+    } catch (error) {
+      return timeUp.signal.aborted ? 'no answer in time' : redact(messageOf(error)) || 'no reason given';
+    } finally {
+      cancelTimer();
+      aborts.delete(abort);
+    }
   }
 
   const pause = (ms: number) =>

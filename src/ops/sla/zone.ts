@@ -1,4 +1,5 @@
 import { DAY } from '../../runtime/clock.js';
+import { offsetAt } from '../../runtime/time-zone.js';
 
 /** Converts between instants and wall time, which is what the zone's clocks show, counted as if it were UTC. */
 export interface Zone {
@@ -8,16 +9,12 @@ export interface Zone {
 }
 
 export function zoneOf(timeZone: string): Zone {
-  const format = new Intl.DateTimeFormat('en-US', { timeZone, timeZoneName: 'longOffset' });
-  const offsetAt = (instant: number) => {
-    const [, sign, hours = 0, minutes = 0] = /GMT([+-])(\d+):(\d+)/.exec(format.format(instant)) ?? [];
-    return (sign === '-' ? -1 : 1) * (Number(hours) * 60 + Number(minutes)) * 60_000;
-  };
+  const offsetOf = (instant: number) => offsetAt(timeZone, instant);
   return {
-    wallTime: (instant) => instant + offsetAt(instant),
+    wallTime: (instant) => instant + offsetOf(instant),
     instant(wallTime) {
-      const [before, after] = [offsetAt(wallTime - DAY), offsetAt(wallTime + DAY)];
-      return wallTime - ([before, after].find((offset) => offsetAt(wallTime - offset) === offset) ?? before);
+      const [before, after] = [offsetOf(wallTime - DAY), offsetOf(wallTime + DAY)];
+      return wallTime - ([before, after].find((offset) => offsetOf(wallTime - offset) === offset) ?? before);
     },
   };
 }

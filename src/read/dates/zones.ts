@@ -1,4 +1,5 @@
-import { MINUTE_MS, offsetOf } from './calendar.js';
+import { offsetAt } from '../../runtime/time-zone.js';
+import { MINUTE_MS } from './calendar.js';
 
 /** Minutes east of UTC, or the name of a zone whose offset depends on the date. */
 export type Zone = number | string;
@@ -51,25 +52,12 @@ const AMBIGUOUS = new Set(['ist', 'ast', 'gst', 'sst', 'amt']);
 export const zoneNamed = (word: string): Zone | undefined => ZONES.get(word);
 export const isAmbiguousZone = (word: string): boolean => AMBIGUOUS.has(word);
 
-/** Only names that Intl accepts get in, so this stays small. */
-const formats = new Map<string, Intl.DateTimeFormat>();
-
-function offsetAt(timeZone: string, time: number): number | undefined {
-  try {
-    const format = formats.get(timeZone) ?? new Intl.DateTimeFormat('en', { timeZone, timeZoneName: 'longOffset' });
-    formats.set(timeZone, format);
-    const [, sign = '+', hours = '0', minutes] =
-      /GMT([+-])(\d\d):(\d\d)/.exec(format.format(time).replace('−', '-')) ?? [];
-    return offsetOf(sign, hours, minutes);
-  } catch {
-    return undefined;
-  }
-}
-
 /** The instant at which the clocks of a zone show the given time. */
 export function inZone(clock: number, zone: Zone): number | undefined {
   if (typeof zone === 'number') return clock - zone * MINUTE_MS;
-  const roughly = offsetAt(zone, clock);
-  const offset = roughly === undefined ? undefined : offsetAt(zone, clock - roughly * MINUTE_MS);
-  return offset === undefined ? undefined : clock - offset * MINUTE_MS;
+  try {
+    return clock - offsetAt(zone, clock - offsetAt(zone, clock));
+  } catch {
+    return undefined;
+  }
 }
