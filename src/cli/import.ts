@@ -78,7 +78,7 @@ function checked({ feeds, problems }: Entries, shared: Partial<FeedConfig>, para
   });
   for (const feed of usable) {
     const lacking = feed.inline?.filter((name) => name === 'url' || !(name in feed)) ?? [];
-    const why = `the file lacks its ${lacking.join(' and ')}, so only a process that is given the whole feed polls it`;
+    const why = `the file lacks its ${lacking.join(' and ')}, so only a process that is given all its options polls it`;
     if (lacking.length > 0) problems.push({ ...refused(feed, params, why), code: 'inline' });
   }
   return { feeds: usable, problems };

@@ -94,14 +94,14 @@ export interface FeedOptions<Extra = unknown> {
    */
   echoedSecrets?: 'mask' | 'keep';
   /**
-   * Query parameters that are no secret, whatever their names suggest. They stay in `feed.url` and in the feed's key.
+   * Query parameters that are no secret, whatever their names suggest. They stay in `feed.url` and in the feed id.
    * A feed's list is added to the source's, and wins where the two disagree.
    * @defaultValue none
    */
   publicParams?: readonly string[];
   /**
    * Query parameters that are secret, though their names do not suggest it. They are left out of `feed.url` and of the
-   * feed's key. A feed's list is added to the source's, and wins where the two disagree.
+   * feed id. A feed's list is added to the source's, and wins where the two disagree.
    * @defaultValue none
    */
   secretParams?: readonly string[];
@@ -141,7 +141,7 @@ export interface ResetOptions {
 /** One feed, with options of its own. */
 export interface FeedConfig<Extra = unknown> extends FeedOptions<Extra> {
   url: string;
-  /** Keys the feed's state, so that its URL can change. Without it the key is the URL less its secrets. */
+  /** The feed id, under which its state is kept, so that its URL can change. By default the URL less its secrets. */
   id?: string;
   /** Stands in wherever the URL would show, for a URL with a secret in its path. */
   publicUrl?: string;
@@ -152,7 +152,7 @@ export interface FeedConfig<Extra = unknown> extends FeedOptions<Extra> {
 /** Options that feeds take by name, so that the stored feed list holds no secret and no function. */
 export interface Profile<Extra = unknown> extends Omit<FeedOptions<Extra>, keyof ParamOptions> {
   /**
-   * Secret query parameters to add to each feed's URL. They are no part of its key.
+   * Secret query parameters to add to each feed's URL. They are no part of the feed id.
    * @defaultValue none
    */
   query?: Record<string, string>;
@@ -346,7 +346,7 @@ export type RssSourceConfig<Extra = unknown> =
   | WithKafkaStore<Extra>;
 
 /**
- * Which feed list to work on. Give the sources' `publicParams` and `secretParams` too, as they decide a feed's key.
+ * Which feed list to work on. Give the sources' `publicParams` and `secretParams` too, as they decide a feed id.
  * Given a source's whole config, with `feeds`, it also checks topics, profiles and origins as the sources will.
  */
 export type FeedListConfig = Partial<RssSourceOptions> & Required<Pick<RssSourceOptions, 'name' | 'kafka'>>;

@@ -218,6 +218,6 @@ export function checkInline(feed: Feed, given: Feed): void {
   const isShownAlike = feed.publicUrl === given.publicUrl;
   if (!isShownAlike || !isFeedOrigin(new URL(feed.url), new URL(given.url))) changed.push('url');
   const problem = (path: string) =>
-    `feed.${path}: was not given with the feed's secrets, and decides who sees them. Give the feed whole, in every process`;
+    `feed.${path}: was not given with the feed's secrets, and decides who sees them. Give the feed with its URL and all its options, in every process`;
   refuse(changed.map(problem));
 }

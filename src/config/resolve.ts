@@ -131,7 +131,7 @@ function topicProblems({ settings: { topic } }: Feed, { name, kafka, deadLetterT
 }
 
 export const duplicateProblem = (at: string, feed: Feed) =>
-  `${at}: duplicate of another feed with the key '${feed.key}'; if they are different feeds, give each its own id, or name the parameter that tells them apart in publicParams. To change a feed, update it`;
+  `${at}: duplicate of another feed with the feed id '${feed.key}'; if they are different feeds, give each its own id, or name the parameter that tells them apart in publicParams. To change a feed, update it`;
 
 /** `config` has passed the schema. */
 function rulesOf(config: Partial<RssSourceOptions>, feeds: () => readonly Feed[], fromSpec?: FromSpec): FeedRules {

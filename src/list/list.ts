@@ -154,7 +154,9 @@ export class List {
       const feed = this.#withChanges(key, before, changes);
       // The entry of an earlier release may be the only copy of a token, which the new entry would not store.
       if (before.feed.url === feed.url && feed.url !== feed.publicUrl && !('url' in changes))
-        refuse([`changes: the stored URL of ${key} has a token. Give the feed whole, in every process`]);
+        refuse([
+          `changes: the stored URL of ${key} has a token. Give the feed with its URL and all its options, in every process`,
+        ]);
       this.#change(draft, key, feed, { keeps: (option) => !(option in changes), pins: (option) => option in changes });
     });
   }

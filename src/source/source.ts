@@ -172,7 +172,10 @@ class Source extends SafeEmitter<RssSourceEvents> implements RssSource {
  * @typeParam Extra - The fields that its transforms add to each item.
  * @throws An {@link RssSourceError} with code `config` that names each wrong option.
  */
-export function createRssSource<Extra = unknown>(config: RssSourceConfig<Extra>): RssSource<Extra> {
+export function createRssSource<Extra = unknown>(
+  // NoInfer keeps the two apart, so that TypeScript reports a missing `feeds` alone, whatever the kind of config.
+  config: RssSourceOptions<Extra> & NoInfer<RssSourceConfig<Extra>>,
+): RssSource<Extra> {
   // The added fields are the host's own affair: nothing inside reads them.
   return new Source(config as RssSourceOptions) as RssSource as RssSource<Extra>;
 }

@@ -18,7 +18,7 @@ export interface RecordSink<Extra = unknown> {
 
 /**
  * Where each feed's state is kept: one key a feed, one opaque string a key. Calls on one store never overlap. A key is
- * the feed's key, after the source's name and a space unless that name is the default.
+ * the feed id, after the source's name and a space unless that name is the default.
  */
 export interface OffsetStore {
   open?(context?: AdapterContext): Promise<void>;

@@ -66,7 +66,10 @@ export interface FeedList extends FeedListChanges, ItemCalls {
   pollOnce(feed?: string): Promise<PollResult[]>;
   /** Every feed with its stored options, so less its secrets and functions. */
   list(): Promise<FeedConfig[]>;
-  /** The same with `paused` and `inline`. Another list's `addFeed` and `setFeeds` take these feeds as they are. */
+  /**
+   * The same with `paused`, and with `inline` for options that are not stored.
+   * Another list's `addFeed` and `setFeeds` take these feeds as they are.
+   */
   export(): Promise<ExportedFeed[]>;
   /** Asks every process about its feeds. It waits up to 5 s for one that does not answer. */
   status(): Promise<FleetStatus>;

@@ -32,6 +32,7 @@ const incomplete = [
   ['name', 'createRssSource({ kafka, feeds, sink, offsetStore })'],
   ['kafka', 'createRssSource({ name, feeds, topic })'],
   ['feeds', 'createRssSource({ name, kafka, topic })'],
+  ['feeds', 'createRssSource({ sink, offsetStore })'],
   ['name', 'createFeedList({ kafka })'],
   ['groupId', 'createRssConsumer({ kafka, topic, onItem() {} })'],
 ].map(([option, call], index) => ({
@@ -81,8 +82,7 @@ test('the check finds the blocks, and a wrong option in one', () => {
 });
 
 test.each(incomplete)('the compiler says only that $option is missing from $call', ({ option, path }) => {
-  expect(errorsIn(path).trim().split('\n')).toEqual([
-    expect.stringContaining('error TS2345: Argument of type'),
-    expect.stringMatching(`^  Property '${option}' is missing`),
-  ]);
+  const lines = errorsIn(path).trim().split('\n');
+  expect(lines.filter((line) => line.includes('missing'))).toEqual([lines.at(-1)]);
+  expect(lines.at(-1)).toMatch(new RegExp(`^ +Property '${option}' is missing`));
 });

@@ -76,7 +76,7 @@ test('two tasks move the states, the list and a pause in Kafka', async () => {
   // The list has the only copy of this URL, until the processes are given it.
   const key = sources[0].feedId(added.url);
   expect((await withToken()).map(([record]) => record)).toEqual([`list/feed/${key}`]);
-  await expect(sources[0].updateFeed(key, { dedupe: 'id' })).rejects.toThrow(/Give the feed whole/);
+  await expect(sources[0].updateFeed(key, { dedupe: 'id' })).rejects.toThrow(/Give the feed with its URL/);
   for (const source of sources) await source.addFeed(added);
   expect(await withToken()).toEqual([]);
 
