@@ -44,8 +44,13 @@ const encoders: Record<string, () => Promise<(item: FeedItem) => Promise<Buffer>
     if (!type) throw new Error('item.binpb has no FeedItem');
     const options = { ...byTopic, registry: types, autoRegisterSchemas: true };
     const serializer = new ProtobufSerializer(registry, SerdeType.VALUE, options);
+    // Protobuf refuses half a character, which a publisher leaves when it cuts a text inside an emoji.
+    const wellFormed = (_: string, value: unknown) => (typeof value === 'string' ? `${Buffer.from(value)}` : value);
     return (item) =>
-      serializer.serialize(topic, fromJsonString(type, JSON.stringify(item), { ignoreUnknownFields: true }));
+      serializer.serialize(
+        topic,
+        fromJsonString(type, JSON.stringify(item, wellFormed), { ignoreUnknownFields: true }),
+      );
   },
 };
 

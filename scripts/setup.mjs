@@ -1,6 +1,7 @@
 // `npm run setup [-- PLAN]`: installs what is missing for `npm test`, or for one of the plans below.
 import { installHub } from './hub/hub.mjs';
 import { hasJars, kafkaClassPath } from './kafka/jars.mjs';
+import { hasRegistry, installRegistry } from './kafka/registry.mjs';
 import { installKafkaAddon, installKafkaBinding, installKerberosAddon } from './setup/addons.mjs';
 import { say } from './setup/commands.mjs';
 import { installNode24, NODE_24 } from './setup/node24.mjs';
@@ -29,6 +30,12 @@ function installBroker() {
   }
 }
 
+function installJavaServers() {
+  const missing = installBroker();
+  if (missing.length === 0 && !hasRegistry()) missing.push(...installSystemPackages([MAVEN]));
+  return missing.length > 0 ? missing : installRegistry();
+}
+
 function report(missing) {
   for (const { what, command } of missing) say(`could not install ${what}. This would:\n  ${command}`);
   return missing.length === 0;
@@ -42,9 +49,9 @@ function installAddons() {
 const installTools = () => [...installSystemPackages(TEST_SERVERS), ...installHub(), ...installPackageManagers()];
 
 const plans = {
-  all: () => report([...installAddons(), ...installBroker(), ...installTools()]),
+  all: () => report([...installAddons(), ...installJavaServers(), ...installTools()]),
   // `.ci/run` runs the next three side by side. They cover `all`.
-  kafka: () => report(installBroker()),
+  kafka: () => report(installJavaServers()),
   // The headers come first, so that the addons' build need not wait for apt to finish with the servers.
   tools: () =>
     report([...installSystemPackages([...COMPILER, ...KAFKA_HEADERS, ...KERBEROS_HEADERS]), ...installTools()]),

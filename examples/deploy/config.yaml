@@ -27,6 +27,7 @@ format:
 
 slas:
   - name: daily volume
+    feeds: [world] # A replica counts only the feeds that it polls, so with several, give each SLA one feed.
     minItems: ${MIN_ITEMS:-100}
     windowMs: 86400000
     timezone: Europe/Paris

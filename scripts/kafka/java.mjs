@@ -6,7 +6,7 @@ import { text } from 'node:stream/consumers';
 import { kafkaClassPath } from './jars.mjs';
 
 // These JVMs live for minutes: start-up time and memory matter more than peak speed.
-const QUICK_START = ['-Xms64m', '-Xmx512m', '-XX:+UseSerialGC', '-XX:TieredStopAtLevel=1', '-XX:-UsePerfData'];
+export const QUICK_START = ['-Xms64m', '-Xmx512m', '-XX:+UseSerialGC', '-XX:TieredStopAtLevel=1', '-XX:-UsePerfData'];
 const LOGGING = ['defaultLogLevel=warn', 'showDateTime=true', 'dateTimeFormat=HH:mm:ss.SSS'];
 
 /**

@@ -7,8 +7,9 @@ import { createRedact, kafkaSecrets, refuse } from '../config/entry-points.js';
 import type { KafkaOptions, KafkaSaslOptions, KafkaTlsOptions } from '../index.js';
 import { isThrottle } from '../kafka/client/errors.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
-import { installCommand } from '../runtime/install-command.js';
+import { loadOptional } from '../runtime/optional.js';
 
+const PACKAGE = '@platformatic/kafka';
 const ANSWER_MS = 15_000;
 const THROTTLE_PAUSE_MS = 1000;
 const RAW_SECURITY = /^(?:security\.protocol$|sasl\.|ssl[._]|enable\.ssl\.)/;
@@ -83,19 +84,6 @@ export interface ConfigClient {
   explain(error: unknown): string;
 }
 
-async function loadLibrary(): Promise<typeof Platformatic> {
-  try {
-    return await import('@platformatic/kafka');
-  } catch (error) {
-    throw new RssSourceError(
-      'config',
-      'Retention, disk usage and the preflight check need the package @platformatic/kafka. Run ' +
-        `"${installCommand('@platformatic/kafka@1')}". Loading it failed with: ${messageOf(error).split('\n')[0]}`,
-      { cause: error },
-    );
-  }
-}
-
 /** The library wraps a failure in layers that each say only that something failed. */
 function reasonsOf(error: unknown): string[] {
   if (error instanceof AggregateError) {
@@ -139,7 +127,10 @@ export async function withConfigClient<T>(
   work: (client: ConfigClient) => Promise<T>,
 ): Promise<T> {
   checkSupported(kafka);
-  const library = await loadLibrary();
+  const library: typeof Platformatic = loadOptional(
+    'A check of the cluster or a change of retention',
+    PACKAGE,
+  )(PACKAGE);
   const secrets = kafkaSecrets(kafka);
   const explain = (error: unknown) => createRedact(secrets)([...new Set(reasonsOf(error))].join('; '));
   let admin: Platformatic.Admin | undefined;

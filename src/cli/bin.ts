@@ -1,6 +1,8 @@
 #!/usr/bin/env node
 import { constants } from 'node:os';
+import { asSourceError } from '../runtime/errors.js';
 import { main } from './main.js';
+import { Session } from './session.js';
 
 const { argv, stdin, stdout, stderr, env } = process;
 const stopping = new AbortController();
@@ -17,7 +19,26 @@ for (const stream of [stdout, stderr]) {
   });
 }
 
-const code = await main(argv.slice(2), { stdin, stdout, stderr, env, cwd: process.cwd(), signal: stopping.signal });
-await Promise.all([stdout, stderr].map((stream) => new Promise((flushed) => stream.write('', flushed))));
-// A config in JavaScript may have opened connections of its own.
-process.exit(code);
+const io = { stdin, stdout, stderr, env, cwd: process.cwd(), signal: stopping.signal };
+const session = new Session(io);
+
+async function exit(code: number): Promise<void> {
+  await Promise.all([stdout, stderr].map((stream) => new Promise((flushed) => stream.write('', flushed))));
+  // A config in JavaScript may have opened connections of its own.
+  process.exit(code);
+}
+
+// Node would print its warnings and an uncaught error as plain text.
+if (argv.includes('--json')) {
+  if (process.listenerCount('warning') > 0) {
+    process
+      .removeAllListeners('warning')
+      .on('warning', (warning) => session.terminal.logger('warn').warn(`${warning}`));
+  }
+  process.once('uncaughtException', (error) => {
+    session.terminal.failure(`Uncaught ${error?.stack ?? error}`, asSourceError(error, 'stopped'));
+    void exit(1);
+  });
+}
+
+await exit(await main(argv.slice(2), io, session));

@@ -99,7 +99,7 @@ function programOf(session: Session, finish: (code: ExitCode) => void): Command 
   const selecting = (name: string) => withSelectionFlags(list.command(name));
   selecting('list').description('show the feeds and their options').action(action(feeds.list));
   withFeedFlags(list.command('add').description('add a feed').argument('<url>', "the feed's URL"))
-    .option('--id <id>', 'keys its state, so that its URL can change')
+    .option('--id <id>', 'the feed id, so that its URL can change')
     .action(action(feeds.add));
   withFeedFlags(list.command('update').description('change some options of a feed').argument('<feed>', FEED))
     .option('--url <url>', 'a new URL, for a feed that has an id')
@@ -135,7 +135,9 @@ function programOf(session: Session, finish: (code: ExitCode) => void): Command 
     .option('--dry-run', 'show what the file holds; needs no Kafka')
     .option('--encoding <name>', 'the character set of OPML that does not name its own')
     .action(action(importList));
-  selecting('export').description('print the list as OPML, or whole with --json').action(action(feeds.exportList));
+  selecting('export')
+    .description('print the list as OPML, or with all options as --json')
+    .action(action(feeds.exportList));
 
   withSelectionFlags(program.command('status'))
     .description('show a summary, the processes and the feeds in trouble')
@@ -162,8 +164,7 @@ function wrongCall({ message }: CommanderError) {
 }
 
 /** Runs one command, and resolves with its exit code. `argv` holds the arguments alone. */
-export async function main(argv: readonly string[], io: Io): Promise<ExitCode> {
-  const session = new Session(io);
+export async function main(argv: readonly string[], io: Io, session = new Session(io)): Promise<ExitCode> {
   const { terminal } = session;
   let exitCode: ExitCode = EXIT.ok;
   try {

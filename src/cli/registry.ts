@@ -6,7 +6,7 @@ import type * as Registry from '@confluentinc/schemaregistry';
 import type { FeedInput, FeedItem, FeedOptions, RssSourceOptions, Serializer } from '../index.js';
 import { settlesWithin } from '../runtime/deadline.js';
 import { isTemporaryStatus, messageOf, RssSourceError } from '../runtime/errors.js';
-import { importOptional } from '../runtime/optional.js';
+import { loadOptional } from '../runtime/optional.js';
 import { loginOf } from './login.js';
 import type { RegistryFormat, RegistryFormats } from './run-options.js';
 
@@ -16,6 +16,9 @@ const REQUEST_MS = 10_000;
 const NEW_TOPIC_MS = 1000;
 
 const shipped = (file: string) => readFileSync(new URL(`../../schemas/${file}`, import.meta.url));
+
+/** Protobuf refuses half a character, which a publisher leaves when it cuts a text inside an emoji. */
+const wellFormed = (_name: string, value: unknown) => (typeof value === 'string' ? value.toWellFormed() : value);
 
 interface Codec {
   schemaType: string;
@@ -59,7 +62,7 @@ const CODECS: Record<keyof RegistryFormats, Codec> = {
       const type = protobuf.createFileRegistry(files).getMessage('kafka_rss_source.FeedItem');
       if (!type) throw new Error('item.binpb has no FeedItem');
       return (item) => {
-        const message = protobuf.fromJsonString(type, JSON.stringify(item), { ignoreUnknownFields: true });
+        const message = protobuf.fromJsonString(type, JSON.stringify(item, wellFormed), { ignoreUnknownFields: true });
         // The zero stands for the file's first message.
         return Buffer.concat([Buffer.of(0), protobuf.toBinary(type, message)]);
       };
@@ -144,7 +147,7 @@ export function registryFormat(formats: RegistryFormats, retries: boolean) {
   };
 
   async function register(config: Partial<RssSourceOptions>): Promise<void> {
-    const library = await importOptional<typeof Registry>(PACKAGE, `format.${name}`);
+    const library: typeof Registry = loadOptional(`format.${name}`, PACKAGE)(PACKAGE);
     client = new library.SchemaRegistryClient({
       baseURLs: [url],
       basicAuthCredentials: userInfo ? { credentialsSource: 'USER_INFO', userInfo } : undefined,

@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { createServer, type RequestListener, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { createRssSource, type RssSource } from '../index.js';
-import { unlessAborted } from '../runtime/deadline.js';
-import { messageOf } from '../runtime/errors.js';
+import { settlesWithin } from '../runtime/deadline.js';
+import { messageOf, RssSourceError } from '../runtime/errors.js';
 import { loadFile } from './config.js';
 import { showPolls } from './polls.js';
 import { EXIT, type ExitCode, type Session, usageError } from './session.js';
@@ -17,6 +17,9 @@ export interface RunFlags {
   pushPort?: number;
   perFeedMetrics?: boolean;
 }
+
+/** `/live` passes during the start, so nothing else would end a `setup()` that hangs. */
+const SETUP_MINUTES = 5;
 
 async function probesAndMetrics(source: RssSource, { perFeedMetrics }: RunFlags): Promise<RequestListener> {
   const [{ default: promClient }, { collectMetrics }] = await Promise.all([
@@ -105,14 +108,14 @@ export async function run(session: Session, flags: RunFlags): Promise<ExitCode> 
   };
   const prepare = async () => {
     if (options.alerts || options.slas || options.archive) {
-      await (await import('./watchers.js')).attachWatchers(source, options, logger, closers);
+      (await import('./watchers.js')).attachWatchers(source, options, logger, closers);
     }
     await registry?.register(config);
-    try {
-      await options.setup?.(source);
-    } catch (error) {
-      throw usageError(`The config's setup() failed: ${messageOf(error)}`);
+    const setUp = (async () => options.setup?.(source))();
+    if (!(await settlesWithin(SETUP_MINUTES * 60_000, setUp))) {
+      throw new RssSourceError('timeout', `The config's setup() did not finish within ${SETUP_MINUTES} minutes`);
     }
+    await setUp.catch((error) => Promise.reject(usageError(`The config's setup() failed: ${messageOf(error)}`)));
   };
   try {
     if (flags.once) {
@@ -124,7 +127,7 @@ export async function run(session: Session, flags: RunFlags): Promise<ExitCode> 
     await serve(await probesAndMetrics(source, flags), flags.port, '/live, /health and /metrics', '--port');
     // On a port of their own, since these face the internet.
     if (flags.pushPort !== undefined) await serve(source.pushHandler, flags.pushPort, 'push callbacks', '--push-port');
-    await unlessAborted(prepare(), signal).catch((error) => signal.aborted || Promise.reject(error));
+    await session.wait('Starting', prepare).catch((error) => signal.aborted || Promise.reject(error));
     if (signal.aborted) return EXIT.ok;
     signal.addEventListener('abort', () => void source.stop(), { once: true });
     await source.start();
@@ -135,6 +138,11 @@ export async function run(session: Session, flags: RunFlags): Promise<ExitCode> 
     if (error && !signal.aborted) throw error;
     logger.info?.('Stopped');
     return error ? EXIT.unavailable : EXIT.ok;
+  } catch (error) {
+    // The source reports only the outages that follow its start. A service that is restarted would alert at each try.
+    const isOutage = error instanceof RssSourceError && (error.code === 'sink' || error.code === 'store');
+    if (flags.once && isOutage) source.emit('deliveryError', error);
+    throw error;
   } finally {
     await stop();
     for (const server of servers) server.close().closeAllConnections();

@@ -166,7 +166,8 @@ export class Terminal {
 
   /** Shows nothing for work that ends at once. A terminal gets one line that changes, a pipe a line now and then. */
   progress(first: string): Progress {
-    const { isTTY, columns } = this.stderr;
+    const { columns } = this.stderr;
+    const isTTY = this.stderr.isTTY && !this.json;
     const began = performance.now();
     let text = first;
     const show = () => {

@@ -3,7 +3,7 @@ import type { Logger, RssSource } from '../index.js';
 import { keepArchive, type MailTransport, sendAlerts, watchSla } from '../ops/index.js';
 import { messageOf } from '../runtime/errors.js';
 import { createLog } from '../runtime/log.js';
-import { importOptional } from '../runtime/optional.js';
+import { loadOptional } from '../runtime/optional.js';
 import { loginOf } from './login.js';
 import type { RunOptions } from './run-options.js';
 import { usageError } from './session.js';
@@ -17,11 +17,9 @@ function at<T>(path: string, attach: () => T): T {
   }
 }
 
-async function transportAt(url: string, closers: (() => unknown)[]): Promise<MailTransport> {
-  const { createTransport } = await importOptional<{
-    createTransport(url: string): MailTransport & { close(): void };
-  }>('nodemailer', 'alerts.email');
-  const transport = createTransport(url);
+function transportAt(url: string, closers: (() => unknown)[]): MailTransport {
+  const { createTransport } = loadOptional('alerts.email', 'nodemailer')('nodemailer');
+  const transport: MailTransport & { close(): void } = createTransport(url);
   const { redact } = loginOf({ url });
   closers.push(() => transport.close());
   return {
@@ -30,12 +28,12 @@ async function transportAt(url: string, closers: (() => unknown)[]): Promise<Mai
 }
 
 /** Adds to `closers` what must be called, in order, once the source has stopped. */
-export async function attachWatchers(
+export function attachWatchers(
   source: RssSource,
   { slas = [], archive, alerts }: RunOptions,
   logger: Logger,
   closers: (() => unknown)[],
-): Promise<void> {
+): void {
   const log = createLog(logger);
   const watches = slas.map((sla, index) => at(`slas[${index}]`, () => watchSla(source, { logger, ...sla })));
   for (const watch of watches) {
@@ -48,7 +46,7 @@ export async function attachWatchers(
   if (archive) closers.push(at('archive', () => keepArchive(source, { logger, ...archive })).stop);
   if (!alerts) return;
   const given = alerts.email?.transport;
-  const transport = typeof given === 'string' ? await transportAt(given, closers) : given;
+  const transport = typeof given === 'string' ? transportAt(given, closers) : given;
   const email = alerts.email && transport && { ...alerts.email, transport };
   closers.unshift(sendAlerts(source, { logger, ...alerts, email, slas: watches }).stop);
 }

@@ -1,14 +1,20 @@
+import { createRequire } from 'node:module';
 import { messageOf, RssSourceError } from './errors.js';
 import { installCommand } from './install-command.js';
 
-/** Throws a `config` error that says how to install the package, if it cannot be loaded. */
-export async function importOptional<T>(name: string, neededBy: string): Promise<T> {
+/**
+ * Loads optional packages, or throws a `config` error that says how to install them. Gives the `require` that has them.
+ * Bundlers do not follow it, so the packages stay in `node_modules`.
+ */
+export function loadOptional(neededBy: string, ...names: string[]): NodeJS.Require {
   try {
-    const loaded = await import(name);
-    return loaded.default ?? loaded;
+    // A CommonJS bundle has no `import.meta`.
+    const load = createRequire(import.meta.url ?? __filename);
+    for (const name of names) load(name);
+    return load;
   } catch (cause) {
     const failure = messageOf(cause).split('\n')[0];
-    const message = `${neededBy} needs the package ${name}. Run "${installCommand(name)}". Loading it failed with: ${failure}`;
+    const message = `${neededBy} needs ${names.join(' and ')}. Run "${installCommand(...names)}". Loading failed with: ${failure}`;
     throw new RssSourceError('config', message, { cause });
   }
 }

@@ -1,16 +1,26 @@
-import { expect, test, vi } from 'vitest';
-import { diskUsage, purge } from '../../src/admin/index.js';
+import { join } from 'node:path';
+import { build } from 'esbuild';
+import { expect, test } from 'vitest';
 import { sharedBrokers, uniqueName } from '../support/broker.js';
-
-vi.mock('@platformatic/kafka', () => {
-  throw new Error('Cannot find package');
-});
+import { root, run, scratchFolder } from '../support/commands.js';
 
 test('without @platformatic/kafka, the calls that need it say what to install and the others work', async () => {
-  const kafka = { brokers: sharedBrokers() };
-  await expect(diskUsage({ kafka })).rejects.toMatchObject({
-    code: 'config',
-    message: expect.stringContaining('npm install @platformatic/kafka'),
+  const contents = `
+    import { diskUsage, purge } from './src/admin/index.ts';
+    const kafka = ${JSON.stringify({ brokers: sharedBrokers() })};
+    const refusal = diskUsage({ kafka }).catch(({ code, message }) => ({ code, message }));
+    Promise.all([refusal, purge({ name: '${uniqueName()}', kafka })]).then((all) => console.log(JSON.stringify(all)));
+  `;
+  // The bundle lies where no package but the Kafka client can be found.
+  const [cwd, client] = [scratchFolder(), '@confluentinc/kafka-javascript'];
+  const path = join(root, 'node_modules', client, 'lib/index.js');
+  await build({
+    ...{ stdin: { contents, resolveDir: root }, outfile: join(cwd, 'host.cjs'), logLevel: 'error' },
+    ...{ bundle: true, platform: 'node', format: 'cjs', alias: { [client]: path }, external: [path] },
   });
-  expect(await purge({ name: uniqueName(), kafka })).toEqual({ deleted: [] });
+  const { stdout } = await run(process.execPath, ['host.cjs'], { cwd, env: { NODE_PATH: '' } });
+  expect(JSON.parse(stdout)).toEqual([
+    { code: 'config', message: expect.stringContaining('npm install @platformatic/kafka') },
+    { deleted: [] },
+  ]);
 });

@@ -1,4 +1,5 @@
 // examples/deploy/, and the options that only a config file has.
+import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import {
@@ -10,18 +11,19 @@ import {
 import Ajv from 'ajv';
 import yaml from 'js-yaml';
 import protobuf from 'protobufjs';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { parseData } from '../../src/cli/data-file.js';
 import { resolveConfig } from '../../src/config/resolve.js';
 import { CLOSING_MS } from '../../src/ops/attach.js';
 import { CLOSE_MS } from '../../src/source/lifecycle.js';
 import { eventually, mailServer } from '../ops/rig.js';
 import { freePort, readTopic, sharedBrokers, uniqueName } from '../support/broker.js';
-import { launch, run, scratchFolder } from '../support/commands.js';
+import { launch, root, run, scratchFolder } from '../support/commands.js';
 import { feedOf, serve } from '../support/feeds.js';
+import { useRegistry } from '../support/registry.js';
 import { cli, folderWith, start } from './harness.js';
-import { serveRegistry } from './registry.js';
 
+const serveRegistry = useRegistry();
 const EXAMPLE = 'examples/deploy/config.yaml';
 const PASSWORD = 'pa/ss+Qx81hunter2';
 const pod = yaml.load(readFileSync('examples/deploy/kubernetes.yaml', 'utf8')).spec.template;
@@ -211,6 +213,52 @@ test('--once awaits setup(), and ends with its alerts sent and its archive writt
   expect(failed).toMatchObject({ code: 2, stderr: expect.stringContaining('setup() failed: No table') });
 });
 
+test('--once alerts if Kafka or the registry is down from the start', async () => {
+  const site = await serve({ '/hook': '' });
+  const down = `127.0.0.1:${await freePort()}`;
+  const outages = [
+    { kafka: { brokers: [down], connectTimeoutMs: 500 } },
+    { format: { avro: { registry: `http://${down}` } } },
+  ];
+  for (const outage of outages) {
+    const cwd = folderOf(onKafka({ feeds: [site.url()], alerts: { webhook: site.url('/hook') }, ...outage }));
+    expect(await cli(['run', '--once', '--fail-on', 'none'], { cwd })).toMatchObject({ code: 3 });
+    expect(site.requests.splice(0).map(({ url }) => url)).toEqual(['/hook']);
+  }
+});
+
+test('a setup() that hangs is logged as JSON, also in a terminal, and ends the process in the end', async () => {
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'], shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
+  const called = once(process, 'setup');
+  const cwd = scriptOf({}, "setup: () => new Promise(() => process.emit('setup'))");
+  const running = start(['run', '--port', '0', '--json'], { cwd, columns: 80 });
+  await Promise.all([called, running.logged(/"message":"Starting \(/)]);
+  vi.advanceTimersByTime(5 * 60_000);
+  const { code, json, stderr } = await running.ended;
+  expect([code, json.error.message]).toEqual([3, "The config's setup() did not finish within 5 minutes"]);
+  for (const line of stderr.trim().split('\n')) expect(JSON.parse(line)).toHaveProperty('level');
+});
+
+test("Node's warnings and an uncaught error are JSON too, without their secrets", async () => {
+  const stray = "Promise.reject(new Error('No https://a.example/?token=hunter2'))";
+  const cwd = scriptOf({}, `setup() { process.emitWarning('Careful'); setImmediate(() => ${stray}) }`);
+  const args = ['run', '--port', '0', '--json'];
+  const { code, stderr } = await run(join(root, 'dist/cli/bin.js'), args, { cwd }).catch((error) => error);
+  expect([code, stderr]).toEqual([1, expect.not.stringContaining('hunter2')]);
+  expect(
+    stderr
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line)),
+  ).toEqual(
+    expect.arrayContaining([
+      expect.objectContaining({ level: 'warn', message: 'Warning: Careful' }),
+      expect.objectContaining({ level: 'error', message: expect.stringMatching(/^Uncaught Error: No https/) }),
+    ]),
+  );
+});
+
 test('/live fails once the source has given up, while its last alert is being sent', async () => {
   let answer;
   const answered = new Promise((resolve) => (answer = resolve));
@@ -226,14 +274,27 @@ test('/live fails once the source has given up, while its last alert is being se
 });
 
 describe('a format with a registry', () => {
-  test('writes Protobuf', async () => {
-    const [site, registry] = [await serve({ '/feed': feedOf('a') }), await serveRegistry()];
+  test('writes Protobuf, also of a title that was cut inside an emoji', async () => {
+    const feed = { version: 'https://jsonfeed.org/version/1.1', items: [{ id: 'a', title: 'Tides 🌊'.slice(0, -1) }] };
+    const [site, registry] = [await serve({ '/feed': JSON.stringify(feed) }), await serveRegistry()];
     const config = onKafka({ feeds: [site.url()], format: { protobuf: { registry: registry.url } } });
     expect(await cli(['run', '--once'], { cwd: folderOf(config) })).toMatchObject({ code: 0 });
-    const [bytes] = await valuesIn(config.topic);
-    const type = protobuf.parse(registry.schemas[0].schema).root.lookupType('FeedItem');
-    expect([...bytes.subarray(0, 6)]).toEqual([0, 0, 0, 0, 1, 0]);
-    expect(type.decode(bytes.subarray(6))).toMatchObject({ id: 'a', feed: { title: 'Lighthouse' } });
+    const [[bytes], { id, schema }] = [await valuesIn(config.topic), await registry.latest(config.topic)];
+    const type = protobuf.parse(schema).root.lookupType('FeedItem');
+    expect([bytes[0], bytes.readInt32BE(1), bytes[5]]).toEqual([0, id, 0]);
+    expect(type.decode(bytes.subarray(6))).toMatchObject({ id: 'a', title: 'Tides \ufffd', feed: { url: site.url() } });
+  });
+
+  test.each([
+    ['the schema of 0.1.0', readFileSync('test/fixtures/schemas/0.1.0/item.avsc', 'utf8'), 0, /^$|Starting/],
+    ['an incompatible schema', '"string"', 2, /cannot register item.avsc .* answered 409/],
+  ])('after %s, under BACKWARD compatibility', async (_, schema, code, message) => {
+    const [site, registry] = [await serve({ '/feed': feedOf('a') }), await serveRegistry()];
+    const config = onKafka({ feeds: [site.url()], format: { avro: { registry: registry.url } } });
+    await registry.register(config.topic, { schemaType: 'AVRO', schema }, 'BACKWARD');
+    const ended = await cli(['run', '--once'], { cwd: folderOf(config) });
+    expect(ended).toMatchObject({ code, stderr: expect.stringMatching(message) });
+    expect((await registry.latest(config.topic)).version).toBe(code === 0 ? 2 : 1);
   });
 
   test("writes JSON Schema to a function's topic too, and a dead letter for an item that does not fit", async () => {
@@ -251,13 +312,12 @@ describe('a format with a registry', () => {
     expect(await cli(['run', '--once'], { cwd })).toMatchObject({ code: 0, stderr: expect.stringContaining('mood') });
     expect(registry.subjects).toEqual([`${config.topic}-value`, `${other}-value`]);
     const [bytes] = await valuesIn(other);
-    expect([bytes.readInt32BE(1), JSON.parse(bytes.subarray(5)).id]).toEqual([2, 'a']);
+    expect([bytes.readInt32BE(1), JSON.parse(bytes.subarray(5)).id]).toEqual([(await registry.latest(other)).id, 'a']);
     expect((await valuesIn(deadLetterTopic)).map((letter) => JSON.parse(letter).id)).toEqual(['b']);
   });
 
   test.each([
     ['a wrong password', 2, 'answered 401', undefined, 'wrong/hunter2'],
-    ['an incompatible schema', 2, 'answered 409: Incompatible', [409, { error_code: 409, message: 'Incompatible' }]],
     ['another server', 3, 'no Schema Registry', [200, 'Welcome']],
     ['an outage', 3, 'answered 503', [503, {}]],
   ])('fails at the start for %s', async (_, code, message, answer, password = PASSWORD) => {

@@ -1,5 +1,4 @@
 import { readFileSync } from 'node:fs';
-import { json } from 'node:stream/consumers';
 import { createFileRegistry, createMutableRegistry, fromBinary, fromJsonString, ScalarType } from '@bufbuild/protobuf';
 import { FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
 import {
@@ -19,9 +18,10 @@ import { plainText } from '../../src/transform/builtin/index.js';
 import { readTopic, sharedBrokers, uniqueName } from '../support/broker.js';
 import { run } from '../support/commands.js';
 import { item, quiet, rss, serve } from '../support/feeds.js';
+import { useRegistry } from '../support/registry.js';
 import { polledItems } from './offsets.js';
 
-const SCHEMA_ID = 7;
+const serveRegistry = useRegistry();
 const proto = protobuf.loadSync('schemas/item.proto');
 const feed = rss(
   '<link>https://example.org/</link><language>fr</language>' +
@@ -35,25 +35,12 @@ const feed = rss(
     item('bare'),
 );
 
-/** The three calls of the Schema Registry's API that the serializers make, for one schema. */
-async function serveRegistry() {
-  const registry = { schema: undefined, alter: (schema) => schema, refusesLookUps: false };
-  const { origin } = await serve({
-    '*': async (request) => {
-      if (request.url.includes('/versions')) registry.schema = await json(request);
-      else if (registry.refusesLookUps) return { status: 403, body: '{"error_code":40301,"message":"Forbidden"}' };
-      const answer = { ...registry.schema, schema: registry.alter(registry.schema.schema), id: SCHEMA_ID, version: 1 };
-      return { headers: { 'content-type': 'application/json' }, body: JSON.stringify(answer) };
-    },
-  });
-  return Object.assign(registry, { url: origin });
-}
-
 async function setUp(format) {
   const [site, registry, topic] = [await serve({ '/feed': feed }), await serveRegistry(), uniqueName(format)];
   const env = { TOPIC: topic, FEEDS: site.url(), SCHEMA_REGISTRY_URL: registry.url };
   return {
     site,
+    topic,
     registry,
     runExample: () => run('node', ['--import', 'tsx', 'examples/schema-registry.ts', format], { env }),
     values: async () => (await readTopic(sharedBrokers(), topic)).map(({ bytes }) => bytes),
@@ -83,10 +70,12 @@ const decoders = {
 test.each(['avro', 'protobuf'])(
   'schema-registry.ts writes every field as %s',
   async (format) => {
-    const { site, registry, runExample, values } = await setUp(format);
+    const { site, topic, registry, runExample, values } = await setUp(format);
     await runExample();
     const written = await values();
-    expect(written.map((bytes) => [bytes[0], bytes.readInt32BE(1)])).toEqual(Array(2).fill([0, SCHEMA_ID]));
+    expect(written.map((bytes) => [bytes[0], bytes.readInt32BE(1)])).toEqual(
+      Array(2).fill([0, (await registry.latest(topic)).id]),
+    );
     const decoded = await Promise.all(written.map((bytes) => decoders[format](bytes, registry)));
     expect(byId(decoded)).toEqual(
       byId(await polledItems({ feeds: [site.url()], offsetStore: createMemoryOffsetStore() })),
@@ -96,13 +85,16 @@ test.each(['avro', 'protobuf'])(
 );
 
 test('with JSON Schema it loses nothing while the registry refuses, and skips an item that does not fit', async () => {
-  const { registry, runExample, values } = await setUp('json');
+  const { topic, registry, runExample, values } = await setUp('json');
   registry.refusesLookUps = true;
   expect((await runExample().catch((error) => error)).stderr).toContain('Forbidden');
   expect(await values()).toEqual([]);
 
   registry.refusesLookUps = false;
-  registry.alter = (schema) => JSON.stringify({ ...JSON.parse(schema), required: ['author'] });
+  const stricter = JSON.stringify({ ...JSON.parse(shipped('item.schema.json')), required: ['author'] });
+  await registry.register(topic, { schemaType: 'JSON', schema: stricter });
+  const { id } = await registry.latest(topic);
+  registry.answers[`${topic}-value`] = () => [200, { id }];
   const { stdout } = await runExample();
   expect(stdout).toContain('changed 1');
   expect((await values()).map((bytes) => JSON.parse(bytes.subarray(5)).id)).toEqual(['full']);
@@ -114,23 +106,26 @@ const byTopic = { subjectNameStrategyType: SubjectNameStrategyType.TOPIC };
 
 /** For each format: a serializer registered with the given schemas, and the item that its bytes hold. */
 const serializers = {
-  async avro(client, schemas, registry) {
-    const useSchemaId = await client.register('t-value', { schemaType: 'AVRO', schema: `${schemas('item.avsc')}` });
+  async avro(client, schemas, topic, registry) {
+    const useSchemaId = await client.register(`${topic}-value`, {
+      schemaType: 'AVRO',
+      schema: `${schemas('item.avsc')}`,
+    });
     const serializer = new AvroSerializer(client, SerdeType.VALUE, { ...byTopic, useSchemaId });
-    return [(item) => serializer.serialize('t', item), (bytes) => decoders.avro(bytes, registry)];
+    return [(item) => serializer.serialize(topic, item), (bytes) => decoders.avro(bytes, registry)];
   },
-  async json(client, schemas) {
+  async json(client, schemas, topic) {
     const schema = `${schemas('item.schema.json')}`;
-    const useSchemaId = await client.register('t-value', { schemaType: 'JSON', schema });
+    const useSchemaId = await client.register(`${topic}-value`, { schemaType: 'JSON', schema });
     const serializer = new JsonSerializer(client, SerdeType.VALUE, { ...byTopic, useSchemaId, validate: true });
-    return [(item) => serializer.serialize('t', item), (bytes) => JSON.parse(bytes.subarray(5))];
+    return [(item) => serializer.serialize(topic, item), (bytes) => JSON.parse(bytes.subarray(5))];
   },
-  async protobuf(client, schemas) {
+  async protobuf(client, schemas, topic) {
     const types = createMutableRegistry(createFileRegistry(fromBinary(FileDescriptorSetSchema, schemas('item.binpb'))));
     const options = { ...byTopic, registry: types, autoRegisterSchemas: true };
     const serializer = new ProtobufSerializer(client, SerdeType.VALUE, options);
     const type = types.getMessage('kafka_rss_source.FeedItem');
-    return [(item) => serializer.serialize('t', fromJsonString(type, JSON.stringify(item))), decoders.protobuf];
+    return [(item) => serializer.serialize(topic, fromJsonString(type, JSON.stringify(item))), decoders.protobuf];
   },
 };
 
@@ -139,8 +134,8 @@ describe.each(Object.keys(serializers))('a %s serializer', (name) => {
   async function roundTrip(schemas, transform) {
     const [site, registry] = [await serve({ '/feed': feed }), await serveRegistry()];
     const client = new SchemaRegistryClient({ baseURLs: [registry.url] });
-    const [format, decode] = await serializers[name](client, schemas, registry);
     const topic = uniqueName(name);
+    const [format, decode] = await serializers[name](client, schemas, topic, registry);
     const source = createRssSource({
       ...{ name: topic, topic, format, kafka: { brokers: sharedBrokers() }, logger: quiet },
       feeds: [{ url: site.url(), labels: { desk: 'sea' }, transform }],

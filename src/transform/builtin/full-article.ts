@@ -4,6 +4,7 @@ import { withAbsoluteUrls } from '../../read/html.js';
 import { forwardingOf, MOST_REFRESHES, Resolver } from '../../read/links.js';
 import { MINUTE } from '../../runtime/clock.js';
 import { isTemporaryStatus, messageOf, RssSourceError } from '../../runtime/errors.js';
+import { loadOptional } from '../../runtime/optional.js';
 import { runInSlices } from '../../runtime/slices.js';
 import type { FeedItem, FeedRecord } from '../../types/item.js';
 import type { ArticleContext, PageResponse, Transform } from '../../types/transform.js';
@@ -14,7 +15,6 @@ import { feedTextOf, objectionTo } from './judge-article.js';
 import { fitsLimits, jsonBytes, LIMITS } from './limits.js';
 import { LAZY_SOURCES, STYLED, STYLES, WEB_URL } from './markup.js';
 import { BadStatus, HTML_TYPE, NoArticle, pageOf } from './page.js';
-import { loadPeers } from './peers.js';
 import { repeatEarlier } from './repeat.js';
 import { Robots } from './robots.js';
 
@@ -63,8 +63,8 @@ const beforeArticle = new WeakMap<AbortSignal, Pick<FeedItem, 'fullContent' | 'f
 export function fullArticle(options: FullArticleOptions = {}): Transform {
   refuse(problemsOf(transformSpecSchema, { fullArticle: options }));
   const { selector, maxArticleBytes, retryForMs = 15 * MINUTE } = options;
-  const load = loadPeers('fullArticle', ...PEERS);
-  const paths = [...PEERS.map((name) => load.resolve(name)), loadPeers('fullArticle', 'parse5').resolve('parse5')];
+  const load = loadOptional('fullArticle()', ...PEERS);
+  const paths = [...PEERS.map((name) => load.resolve(name)), loadOptional('fullArticle()', 'parse5').resolve('parse5')];
   const robots = options.robots ? new Robots() : undefined;
   try {
     if (selector) (load('linkedom') as Linkedom).parseHTML('<p>').document.querySelector(selector);

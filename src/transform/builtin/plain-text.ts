@@ -1,11 +1,11 @@
 import type * as HtmlToText from 'html-to-text';
 import { htmlToText } from '../../read/html.js';
+import { loadOptional } from '../../runtime/optional.js';
 import type { Transform } from '../../types/transform.js';
 import { convertWithinLimits, jsonBytes, LIMITS } from './limits.js';
 import { numberedList } from './lists.js';
 import { withMeaningInTags } from './markup.js';
 import { notationOf } from './notation.js';
-import { loadPeers } from './peers.js';
 import { repeatable } from './repeat.js';
 
 const line = { leadingLineBreaks: 1, trailingLineBreaks: 1 };
@@ -66,7 +66,7 @@ const OPTIONS: HtmlToText.HtmlToTextOptions = {
  * for Kafka. Throws a `config` error unless the package `html-to-text` is installed.
  */
 export function plainText(): Transform {
-  const load = loadPeers('plainText', 'html-to-text');
+  const load = loadOptional('plainText()', 'html-to-text');
   const toText = (load('html-to-text') as typeof HtmlToText).compile(OPTIONS);
   const convert = (html: string) => toText(withMeaningInTags(html)).replace(/\n{3,}/g, '\n\n');
   return repeatable(async (record) => {

@@ -1,11 +1,11 @@
 import { escapeUTF8 } from 'entities/escape';
 import type SanitizeHtml from 'sanitize-html';
 import { htmlToText } from '../../read/html.js';
+import { loadOptional } from '../../runtime/optional.js';
 import type { FeedItem } from '../../types/item.js';
 import type { Transform } from '../../types/transform.js';
 import { convertWithinLimits } from './limits.js';
 import { pictureOf, WEB_URL, withMeaningInTags } from './markup.js';
-import { loadPeers } from './peers.js';
 import { repeatable } from './repeat.js';
 
 const SCHEMES = ['http', 'https', 'ftp', 'mailto', 'tel', 'magnet'];
@@ -115,7 +115,7 @@ function withSafeLinks(item: FeedItem): FeedItem {
  * Superscripts, subscripts, struck text, the numbering of lists, bare line breaks and lazy-loaded pictures are kept.
  */
 export function safeHtml(): Transform {
-  const load = loadPeers('safeHtml', 'sanitize-html');
+  const load = loadOptional('safeHtml()', 'sanitize-html');
   const sanitizeHtml: typeof SanitizeHtml = load('sanitize-html');
   const sanitize = (html: string) => sanitizeHtml(withMeaningInTags(html), OPTIONS);
   return repeatable(async (record) => {
