@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 
 /** The last versions that run on Node 20. */
 const ON_NODE_20: Record<string, string> = {
+  '@platformatic/kafka': '@platformatic/kafka@1',
   kerberos: 'kerberos@7',
   'sanitize-html': 'sanitize-html@2.17.5',
 };
