@@ -1,4 +1,4 @@
-// `npm run bench [-- case...]`: see docs/performance.md for the cases and the method.
+// `npm run bench [-- case...]`: see README.md for the cases and the method.
 import { execFile, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { rmSync } from 'node:fs';

@@ -33,7 +33,7 @@ export const webCases = ({ medians, report }) => ({
 
   async hosts() {
     const feeds = hosts(20_000);
-    for (const concurrency of [32, 64]) {
+    for (const concurrency of (process.env.WEB_CONCURRENCY ?? '32,64').split(',').map(Number)) {
       const run = await measure('interval', { feeds, replyMs: 100, config: { concurrency } });
       report(
         `${feeds} hosts that reply in 100 ms, every 60 s, concurrency ${concurrency}: p99 of how late a poll begins`,
