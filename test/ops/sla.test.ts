@@ -97,6 +97,18 @@ test('under fan-out only the process that has the feed answers for it', async ()
   ]);
 });
 
+test('a process that cannot deliver its own feeds does not answer for those of another', async () => {
+  const { source, sink, clock, seen, publish } = await watched({ ...DAILY, feeds: ['a'] });
+  await source.start();
+  await source.removeFeed('a');
+  sink.broken = true;
+  await expect(publish(1, 'b')).rejects.toThrow('the sink is full');
+  expect(source.status().health).toBe('down');
+  await clock.advance(DAY);
+  expect(seen).toEqual([]);
+  sink.broken = false;
+});
+
 test('a process that has dropped out of its group still answers', async () => {
   const { source, clock, seen } = await watched(DAILY);
   await source.start();

@@ -37,7 +37,7 @@ export interface SlaOptions extends WatcherOptions {
   timezone?: string;
   /**
    * The feeds whose records count, each by its `id` or URL. Those of the stored feed list can be named once the source
-   * has started. A working process that has none of them reports no trouble, and a feed that moves leaves its count
+   * has started. A process whose share has none of them reports no trouble, and a feed that moves leaves its count
    * behind.
    * @defaultValue all
    */

@@ -73,15 +73,16 @@ export function watchSla(source: RssSource, options: SlaOptions): SlaWatch {
   const firstStart = tally.start;
   let judgeFrom = offsetStore ? began + LOAD_PATIENCE_MS : began;
   let stopped = false;
-  let adrift = false;
+  /** Unknown until the first assignment. */
+  let adrift: boolean | undefined;
   let cancelTimer = () => {};
 
   const watches = (feed: { id?: string; url: string }) => !feeds || feeds.has(feed.id ?? feed.url);
 
-  /** Under fan-out, a working process that has none of the feeds has nothing to answer for. */
+  /** Under fan-out, a process that was given none of the feeds has nothing to answer for, even if its own fail. */
   function standingBy(): boolean {
     const status = source.status();
-    return !adrift && status.health !== 'down' && !status.feeds.some(watches);
+    return !(adrift ?? status.health === 'down') && !status.feeds.some(watches);
   }
 
   function report({ state, count, start, end, since = start }: Verdict): void {
