@@ -35,7 +35,7 @@ export interface FeedOptions<Extra = unknown> {
    * What makes an item news: its `'content'`, its `'id'` (edits are not sent), or the text that a function gives.
    * @defaultValue `'content'`
    */
-  dedupe?: 'content' | 'id' | ((item: FeedItem) => string);
+  dedupe?: 'content' | 'id' | ((item: FeedItem) => string | null);
   /**
    * How long an item is remembered after it left the feed.
    * @defaultValue 30 days
@@ -284,7 +284,7 @@ export interface RssSourceOptions<Extra = unknown> extends FeedOptions<Extra> {
    * that had a shared link first keeps it as its key, and an edit that moves the link moves the key.
    * @defaultValue `'id'`
    */
-  key?: 'id' | 'feed' | 'link' | null | ((item: FeedItem) => string);
+  key?: 'id' | 'feed' | 'link' | null | ((item: FeedItem) => string | null);
   /** Where skipped items go, with the reason. */
   deadLetterTopic?: string;
   /**
