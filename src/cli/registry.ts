@@ -126,7 +126,7 @@ export function registryFormat(formats: RegistryFormats, retries: boolean) {
     if (!last || last.isOver) {
       const attempt = {
         isOver: false,
-        error: last?.error ?? new Error(`${url} has not yet registered ${topic}-value`),
+        error: last?.error ?? new RssSourceError('sink', `${url} has not yet registered ${topic}-value`),
       };
       attempts.set(topic, attempt);
       const ended = registerFor(topic).catch((error) => Object.assign(attempt, { isOver: true, error }));

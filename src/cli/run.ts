@@ -3,7 +3,7 @@ import { createServer, type RequestListener, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { createRssSource, type RssSource } from '../index.js';
 import { settlesWithin } from '../runtime/deadline.js';
-import { messageOf, RssSourceError } from '../runtime/errors.js';
+import { asSourceError, messageOf, RssSourceError } from '../runtime/errors.js';
 import { loadFile } from './config.js';
 import { showPolls } from './polls.js';
 import { EXIT, type ExitCode, type Session, usageError } from './session.js';
@@ -115,7 +115,9 @@ export async function run(session: Session, flags: RunFlags): Promise<ExitCode> 
     if (!(await settlesWithin(SETUP_MINUTES * 60_000, setUp))) {
       throw new RssSourceError('timeout', `The config's setup() did not finish within ${SETUP_MINUTES} minutes`);
     }
-    await setUp.catch((error) => Promise.reject(usageError(`The config's setup() failed: ${messageOf(error)}`)));
+    await setUp.catch((error) => {
+      throw new RssSourceError(asSourceError(error, 'config').code, `The config's setup() failed: ${messageOf(error)}`);
+    });
   };
   try {
     if (flags.once) {

@@ -167,12 +167,13 @@ export class RecordMaker {
   #serializerFailed(change: Change, record: FeedRecord, feed: Feed, error: unknown): Prepared {
     const cause = safeCause(error, feed.redact);
     if ('code' in cause && cause.code === 'invalid') return this.#skip(change, record, 'invalid', cause.message);
-    throw new RssSourceError(
-      'sink',
-      `The serializer failed on an item of ${feed.publicUrl} and will be tried again: ${cause.message}. ` +
-        "To skip an item for good, have it throw an RssSourceError with code 'invalid'",
-      { url: feed.publicUrl, cause },
-    );
+    // Whoever throws our error has chosen its code, and may be a format of `run`, which its user cannot change.
+    const advice =
+      error instanceof RssSourceError
+        ? ''
+        : ". To skip an item for good, have it throw an RssSourceError with code 'invalid'";
+    const message = `The serializer failed on an item of ${feed.publicUrl} and will be tried again: ${cause.message}`;
+    throw new RssSourceError('sink', message + advice, { url: feed.publicUrl, cause });
   }
 
   #skip(change: Change, own: FeedRecord, reason: SkipReason, message: string, fits = Infinity): Prepared {

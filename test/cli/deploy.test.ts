@@ -211,6 +211,9 @@ test('--once awaits setup(), and ends with its alerts sent and its archive writt
 
   const failed = await cli(['run', '--once'], { cwd: scriptOf(options, "setup() { throw new Error('No table') }") });
   expect(failed).toMatchObject({ code: 2, stderr: expect.stringContaining('setup() failed: No table') });
+  const closed = "offsetStore: { load: () => Promise.reject(new Error('Down')), async save() {} }";
+  const outage = scriptOf({ feeds: options.feeds }, `${closed}, setup: (source) => source.start()`);
+  expect(await cli(['run', '--once'], { cwd: outage })).toMatchObject({ code: 3 });
 });
 
 test('--once alerts if Kafka or the registry is down from the start', async () => {
@@ -341,7 +344,7 @@ describe('a format with a registry', () => {
     const running = start(['run', '--port', '0'], { cwd });
     await running.logged(/Started/);
     await cli(['feeds', 'add', site.url('/late'), '--topic', late], { cwd });
-    await running.logged(/has not yet registered/);
+    await running.logged(/has not yet registered \S+-value$/m);
     site.routes['/feed'] = feedOf('ba');
     await eventually(async () => expect(await valuesIn(config.topic)).toHaveLength(2));
     answer();
