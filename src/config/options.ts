@@ -35,7 +35,7 @@ export interface FeedOptions<Extra = unknown> {
    * What makes an item news: its `'content'`, its `'id'` (edits are not sent), or the text that a function gives.
    * @defaultValue `'content'`
    */
-  dedupe?: 'content' | 'id' | ((item: FeedItem) => string | null);
+  dedupe?: 'content' | 'id' | ((item: FeedItem) => string);
   /**
    * How long an item is remembered after it left the feed.
    * @defaultValue 30 days
