@@ -63,7 +63,7 @@ const LAYERS = [
       ...FEEDS_LESS_OPML,
       'source/inspect.js',
       ...['ops/alerts', 'ops/archive', 'ops/sla'].map((folder) => `${folder}/options.js`),
-      ...indexes('feeds', 'ops', 'admin', 'testing', 'transform/builtin'),
+      ...indexes('feeds', 'ops', 'admin', 'stores', 'testing', 'transform/builtin'),
     ],
   ],
 ];

@@ -23,7 +23,7 @@ export interface FileEmail extends Omit<EmailOptions, 'transport'> {
 export interface RunOptions {
   /** Whom to tell of failing feeds, gaps, outages and violated SLAs. */
   alerts?: Omit<AlertOptions, 'email' | 'slas'> & { email?: FileEmail };
-  /** How many records each window of time must bring. */
+  /** How many records each window of time must bring. Their counts are kept in the source's store. */
   slas?: SlaOptions[];
   /** Keeps a copy of each committed record on disk. */
   archive?: ArchiveOptions;

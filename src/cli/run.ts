@@ -108,7 +108,7 @@ export async function run(session: Session, flags: RunFlags): Promise<ExitCode> 
   };
   const prepare = async () => {
     if (options.alerts || options.slas || options.archive) {
-      (await import('./watchers.js')).attachWatchers(source, options, logger, closers);
+      (await import('./watchers.js')).attachWatchers(source, config, options, logger, closers);
     }
     await registry?.register(config);
     const setUp = (async () => options.setup?.(source))();

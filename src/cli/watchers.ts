@@ -1,9 +1,10 @@
 // The `slas`, `archive` and `alerts` of a config file.
-import type { Logger, RssSource } from '../index.js';
+import type { Logger, RssSource, RssSourceOptions } from '../index.js';
 import { keepArchive, type MailTransport, sendAlerts, watchSla } from '../ops/index.js';
 import { messageOf } from '../runtime/errors.js';
 import { createLog } from '../runtime/log.js';
 import { loadOptional } from '../runtime/optional.js';
+import { createKafkaOffsetStore } from '../stores/index.js';
 import { loginOf } from './login.js';
 import type { RunOptions } from './run-options.js';
 import { usageError } from './session.js';
@@ -30,12 +31,17 @@ function transportAt(url: string, closers: (() => unknown)[]): MailTransport {
 /** Adds to `closers` what must be called, in order, once the source has stopped. */
 export function attachWatchers(
   source: RssSource,
+  { kafka, offsetStore: ownStore }: RssSourceOptions,
   { slas = [], archive, alerts }: RunOptions,
   logger: Logger,
   closers: (() => unknown)[],
 ): void {
   const log = createLog(logger);
-  const watches = slas.map((sla, index) => at(`slas[${index}]`, () => watchSla(source, { logger, ...sla })));
+  // Without a store, each deploy would lose the window's count and raise a false alarm.
+  const offsetStore = ownStore ?? (kafka && createKafkaOffsetStore({ name: source.name, kafka, logger }));
+  const watches = slas.map((sla, index) =>
+    at(`slas[${index}]`, () => watchSla(source, { logger, offsetStore, ...sla })),
+  );
   for (const watch of watches) {
     watch.on('change', ({ name, state, count, minItems }) => {
       const message = `The SLA '${name}' is ${state}, with ${count} of ${minItems} items`;

@@ -216,6 +216,16 @@ test('--once awaits setup(), and ends with its alerts sent and its archive writt
   expect(await cli(['run', '--once'], { cwd: outage })).toMatchObject({ code: 3 });
 });
 
+test("an SLA's count outlasts a restart", async () => {
+  const site = await serve({ '/first': feedOf('ba'), '/second': feedOf('c') });
+  const config = onKafka({ tasks: { index: 0, count: 1 }, slas: [{ minItems: 3, windowMs: 86_400_000 }] });
+  const runOn = (path, ...flags) => start(['run', ...flags], { cwd: folderOf({ ...config, feeds: [site.url(path)] }) });
+  expect(await runOn('/first', '--once').ended).toMatchObject({ code: 0, stderr: '' });
+  const second = runOn('/second', '--port', '0');
+  await second.logged(/is met, with 3 of 3 items/);
+  expect(await second.stop()).toMatchObject({ code: 0 });
+});
+
 test('--once alerts if Kafka or the registry is down from the start', async () => {
   const site = await serve({ '/hook': '' });
   const down = `127.0.0.1:${await freePort()}`;
