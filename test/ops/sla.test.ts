@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { watchSla } from '../../src/ops/index.js';
 import { DAY, HOUR, MINUTE } from '../../src/runtime/clock.js';
 import { createFileOffsetStore } from '../../src/stores/index.js';
@@ -193,6 +193,24 @@ test('a damaged count is left as it is, and the SLA goes on in memory', async ()
   expect(seen).toEqual(['03-09T00:00 met 5']);
   expect(saves).toEqual([]);
   expect(logger.lines[0]).toMatch(/"sla:news:\w+" is only in memory: its value is damaged/);
+});
+
+test('a stop aborts a save that hangs, and then closes the store', async () => {
+  const calls = [];
+  const save = (_changes, { signal }) =>
+    new Promise((_, reject) => {
+      calls.push('save');
+      signal.addEventListener('abort', () => reject(new Error('aborted')));
+      if (signal.aborted) reject(new Error('aborted'));
+    });
+  const offsetStore = { load: async () => new Map(), save, close: async () => calls.push('close') };
+  const { sla, logger } = await watched({ ...DAILY, offsetStore });
+  await eventually(() => expect(calls).toEqual(['save']));
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
+  await Promise.all([sla.stop(), vi.advanceTimersByTimeAsync(8000)]);
+  expect(calls.at(-1)).toBe('close');
+  expect(logger.lines.at(-1)).toMatch(/only in memory: aborted/);
 });
 
 test('a listener that throws or rejects is logged, and the others still hear', async () => {

@@ -1,12 +1,17 @@
 import { z } from 'zod';
 import { createRedact } from '../../config/entry-points.js';
 import type { Clock } from '../../runtime/clock.js';
+import { settlesWithin } from '../../runtime/deadline.js';
 import { messageOf } from '../../runtime/errors.js';
 import type { Log } from '../../runtime/log.js';
 import { shareStore } from '../../runtime/shared-store.js';
 import type { OffsetStore } from '../../types/adapters.js';
+import { CLOSING_MS } from '../attach.js';
 import { keepTrying } from '../keep-trying.js';
 import type { Tally } from './tally.js';
+
+/** The rest of the closing time is for an aborted call to end, and for the store to close. */
+const LAST_SAVE_MS = CLOSING_MS - 3000;
 
 const instant = z.int().min(0).max(8e15);
 const savedSchema = z.object({
@@ -43,17 +48,19 @@ export function openLedger({ store: hostStore, key, clock, log, restore, current
   const redact = createRedact([]);
   let [opened, loaded] = [false, false];
   let saved: string | undefined;
+  const givingUp = new AbortController();
+  const call = { signal: givingUp.signal };
 
   async function save(): Promise<void> {
-    if (!opened) await store.open();
+    if (!opened) await store.open(call);
     opened = true;
     if (!loaded) {
-      saved = (await store.load([key])).get(key);
+      saved = (await store.load([key], call)).get(key);
       restore(saved === undefined ? undefined : decode(saved));
       loaded = true;
     }
     const text = JSON.stringify({ sla: 1, ...current() });
-    if (text !== saved) await store.save(new Map([[key, text]]));
+    if (text !== saved) await store.save(new Map([[key, text]]), call);
     saved = text;
   }
 
@@ -62,6 +69,12 @@ export function openLedger({ store: hostStore, key, clock, log, restore, current
   return {
     /** Saves the tally if it changed. */
     sync: saving.run,
-    close: () => saving.close().then(() => store.close().catch(report("The SLA's store did not close"))),
+    /** A last save that hangs is aborted, since a process that exits during a call of the Kafka client can crash. */
+    async close() {
+      const last = saving.close();
+      if (!(await settlesWithin(LAST_SAVE_MS, last))) givingUp.abort();
+      await last;
+      await store.close().catch(report("The SLA's store did not close"));
+    },
   };
 }
