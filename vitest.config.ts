@@ -2,7 +2,7 @@ import { defineConfig } from 'vitest/config';
 import { BaseSequencer } from 'vitest/node';
 
 /** These take minutes, whatever their size. Begun last, they would leave the other workers idle. */
-const LONGEST = /\/(?:install|git-url|clone|advice|faults|outage|slow-link|hand-over|fleet-list|demo)\.test\.ts$/;
+const LONGEST = /\/(?:install|git-url|clone|advice|faults|outage|slow-link|hand-over|fleet-list|chains|hosted|feed-list|real-hub)\.test\.ts$/;
 
 class LongestFirst extends BaseSequencer {
   async sort(files) {
@@ -18,7 +18,7 @@ export default defineConfig({
     // The Kafka client's addon is not safe in worker threads.
     pool: 'forks',
     // Most tests wait on servers rather than compute, so a small machine still runs several files at once.
-    maxWorkers: 3,
+    maxWorkers: 4,
     sequence: { sequencer: LongestFirst },
     testTimeout: 60_000,
     hookTimeout: 180_000,
