@@ -2,7 +2,8 @@ import { defineConfig } from 'vitest/config';
 import { BaseSequencer } from 'vitest/node';
 
 /** These take minutes, whatever their size. Begun last, they would leave the other workers idle. */
-const LONGEST = /\/(?:install|git-url|clone|advice|faults|outage|slow-link|hand-over|fleet-list|chains|hosted|feed-list|real-hub)\.test\.ts$/;
+const LONGEST =
+  /\/(?:install|git-url|clone|advice|faults|outage|slow-link|hand-over|fleet-list|chains|hosted|feed-list|real-hub)\.test\.ts$/;
 
 class LongestFirst extends BaseSequencer {
   async sort(files) {

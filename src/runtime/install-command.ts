@@ -25,11 +25,12 @@ export const rebuildCommand = (name: string, ...settings: string[]): string =>
 
 /**
  * For a package with a native addon, whose install script npm 12 and pnpm run only with approval. The package is gone
- * if its script failed. If its script was skipped, installing it again does not run the script, but a rebuild does.
+ * if its script failed, and pnpm 12 reliably puts it back only with `--force`. If its script was skipped, installing it
+ * again does not run the script, but a rebuild does.
  */
 export function installAddonCommand(name: string, spec = specOf(name), ...settings: string[]): string {
   const install = usesPnpm()
-    ? `pnpm add --save-exact --allow-build=${name} ${spec}`
+    ? `pnpm add --force --save-exact --allow-build=${name} ${spec}`
     : `npm pkg set allowScripts.${name}=true --json && npm install --save-exact ${spec}`;
   return `${install} && ${rebuildCommand(name, ...settings)}`;
 }
