@@ -1,7 +1,7 @@
 import type { Steps } from '../runtime/slices.js';
 import { type Change, changeOf, Numbering } from './change.js';
 import { isAnotherVersion, recordEdit, takeVersion } from './edits.js';
-import { bareEntry, type Entry, newEntry } from './entry.js';
+import { bareEntry, Entry } from './entry.js';
 import type { Detail } from './item.js';
 import { each } from './lists.js';
 import type { Memory } from './memory.js';
@@ -58,7 +58,7 @@ export class EntryWriter {
 
   /** Gives an unknown item a placeholder, until it is sent or passed over. */
   add(match: Match, number?: number): Entry {
-    const entry = newEntry(match.digests, this.#numbering.numberOf(match, number));
+    const entry = new Entry(match.digests, this.#numbering.numberOf(match, number));
     entry.numberIsLabel = entry.item === match.digests.label;
     entry.shared = match.shared;
     entry.ownKey = this.#numbering.needsOwnKey(match);
@@ -75,7 +75,7 @@ export class EntryWriter {
     const ownKey = this.#numbering.needsOwnKey(match, !entry.shared);
     const skipped = detail?.foreign?.skippedIds?.includes(entry.id) ?? false;
     const kept = unchanged ? {} : { version: entry.version, updated: 0 };
-    const fresh = newEntry(digests, this.#numbering.numberOf(match));
+    const fresh = new Entry(digests, this.#numbering.numberOf(match));
     Object.assign(entry, fresh, kept, {
       numberIsLabel: fresh.item === digests.label,
       ownKey,

@@ -19,60 +19,88 @@ export const LONG_ENTRY_BYTES = 48;
 export const PRESENT_EXTRA_BYTES = 12;
 export const EARLIER_VERSIONS = 3;
 
+export const LONGEST_EDIT_GAP = 63;
+const NONE: readonly number[] = [];
+
 /** The hash of an item's bytes in the feed, and those of their digests that an entry has no field for. */
-export interface Reading extends Omit<ItemDigests, keyof Digests> {
-  hash: number;
+export class Reading implements Omit<ItemDigests, keyof Digests> {
+  constructor(
+    readonly hash: number,
+    readonly label: number,
+    readonly anonymous: boolean,
+    readonly updatedOnly: boolean,
+  ) {}
 }
 
 /** A remembered item. Its digests are those of the last version that was sent. */
-export interface Entry extends Digests {
+export class Entry implements Digests {
+  id: number;
+  version: number;
+  places: number;
+  title: number;
+  link: number;
+  published: number;
+  updated: number;
+  enclosure: number;
+  hints: number;
   /** The item's own number, which stays whatever happens to its id. */
   item: number;
   /** That number is the label that the item still has, so the two can be compared in full. */
-  numberIsLabel: boolean;
+  numberIsLabel = false;
   /** 16 bits each of the versions before, the latest first. */
-  earlier: readonly number[];
+  earlier = NONE;
   /** A document has shown another item under this id. */
-  shared: boolean;
+  shared = false;
   /** Its record's key is more than its id. */
-  ownKey: boolean;
+  ownKey = false;
   /** No record of it was written, so its next one is `new`. */
-  neverSent: boolean;
+  neverSent = false;
   /** This version was turned away. */
-  skipped: boolean;
+  skipped = false;
   /** It was a transform that turned it away, by filtering it out. Means nothing unless `skipped`. */
-  filtered: boolean;
+  filtered = false;
   /**
    * Why this version was not written, if that is known. Filtered: the transform's place, from 1. Skipped: the place of
    * the reason in `SKIP_REASONS`, from 1. Otherwise `BEFORE_START`.
    */
   cause?: number;
   /** A change of it was found and is not yet written. */
-  unsent: boolean;
+  unsent = false;
   /** A resend has asked for it, so it is sent even if it is unchanged. */
   again?: boolean;
   /** Its digests are another scheme's. */
-  foreign: boolean;
+  foreign = false;
   /** It is no item, only a text that a `dedupe` function once gave. */
-  versionOnly: boolean;
+  versionOnly = false;
   /** Its edits are held back. */
-  restless: boolean;
+  restless = false;
   /** Why the version that stands in the feed is held back (see edits.ts), or 0. */
-  hold: number;
+  hold = 0;
   /** The minutes (see edits.ts) when that began, and when the last edit was sent. */
-  heldAt: number;
-  editedAt: number;
+  heldAt = 0;
+  editedAt = 0;
   /** The minutes between the last two edits. */
-  editGap: number;
+  editGap = LONGEST_EDIT_GAP;
   /** When it left the feed, in milliseconds; 0 while it is there. */
-  leftAt: number;
+  leftAt = 0;
   /** Which version of a restless item is held back. */
   heldVersion?: number;
   /** Set only while the entry's digests are those of the item's bytes in the feed, which then need not be read. */
   reading?: Reading;
-}
 
-export const LONGEST_EDIT_GAP = 63;
+  constructor(digests: Digests, item = digests.id) {
+    this.id = digests.id;
+    this.version = digests.version;
+    this.places = digests.places;
+    this.title = digests.title;
+    this.link = digests.link;
+    this.published = digests.published;
+    this.updated = digests.updated;
+    this.enclosure = digests.enclosure;
+    this.hints = digests.hints;
+    this.item = item;
+  }
+}
 
 /** Their order is stored. */
 export const SKIP_REASONS = ['incomplete', 'too-large', 'invalid', 'unreadable', 'transform'] as const;
@@ -96,46 +124,10 @@ const RESTLESS = 256;
 const NUMBER_IS_LABEL = 512;
 /** No entry is both of these, so together they stand for a third. */
 const FILTERED = SKIPPED | VERSION_ONLY;
-const NONE: readonly number[] = [];
-
-export function newEntry(digests: Digests, item = digests.id): Entry {
-  return {
-    id: digests.id,
-    version: digests.version,
-    places: digests.places,
-    title: digests.title,
-    link: digests.link,
-    published: digests.published,
-    updated: digests.updated,
-    enclosure: digests.enclosure,
-    hints: digests.hints,
-    item,
-    numberIsLabel: false,
-    earlier: NONE,
-    shared: false,
-    ownKey: false,
-    neverSent: false,
-    skipped: false,
-    filtered: false,
-    cause: undefined,
-    unsent: false,
-    again: undefined,
-    foreign: false,
-    versionOnly: false,
-    restless: false,
-    hold: 0,
-    heldAt: 0,
-    editedAt: 0,
-    editGap: LONGEST_EDIT_GAP,
-    leftAt: 0,
-    heldVersion: undefined,
-    reading: undefined,
-  };
-}
 
 /** An entry of which nothing is known but these two digests. */
 export function bareEntry(id: number, version: number): Entry {
-  return newEntry({ id, version, places: 0, title: 0, link: 0, published: 0, updated: 0, enclosure: 0, hints: 0 });
+  return new Entry({ id, version, places: 0, title: 0, link: 0, published: 0, updated: 0, enclosure: 0, hints: 0 });
 }
 
 const get48 = (view: DataView, at: number) => view.getUint16(at) * 2 ** 32 + view.getUint32(at + 2);
@@ -189,54 +181,74 @@ export function isWantedAt(view: DataView, at: number, keys: SearchKeys, sharedI
   );
 }
 
-function readingAt(view: DataView, at: number): Reading | undefined {
-  const hash = view.getUint16(at) * 2 ** 30 + (view.getUint32(at + 2) >>> 2);
-  if (hash === 0) return undefined;
-  const flags = view.getUint8(at + 5);
-  return { hash, label: get48(view, at + 6), anonymous: (flags & 2) !== 0, updatedOnly: (flags & 1) !== 0 };
+/** A stored entry's digests. */
+export class StoredDigests implements Digests {
+  readonly id: number;
+  readonly version: number;
+  readonly places: number;
+  readonly title: number;
+  readonly link: number;
+  readonly published: number;
+  readonly updated: number;
+  readonly enclosure: number;
+  readonly hints: number;
+
+  constructor(view: DataView, at: number, hasLeft: boolean) {
+    this.id = get48(view, at);
+    this.version = view.getUint8(at + 6) * 2 ** 32 + view.getUint32(at + 7);
+    this.places = view.getUint16(at + 28);
+    this.title = view.getUint32(at + 16) & 0x3ffff;
+    this.link = linkAt(view, at);
+    this.published = publishedAt(view, at);
+    this.updated = view.getUint32(at + 24);
+    this.enclosure = (view.getUint32(at + 10) >> 13) & 0x7ff;
+    this.hints = hasLeft ? 0 : view.getUint16(at + 34) & 0x3ff;
+  }
+}
+
+/** Only for an entry whose item is in the feed. */
+export function readingAt(view: DataView, at: number): Reading | undefined {
+  const extra = at + sizeAt(view, at);
+  const hash = view.getUint16(extra) * 2 ** 30 + (view.getUint32(extra + 2) >>> 2);
+  if (hash === 0 || isHeldAt(view, at)) return undefined;
+  const flags = view.getUint8(extra + 5);
+  return new Reading(hash, get48(view, extra + 6), (flags & 2) !== 0, (flags & 1) !== 0);
 }
 
 export function readEntry(view: DataView, at: number, hasLeft: boolean): Entry {
+  const entry = new Entry(new StoredDigests(view, at, hasLeft));
   const flags = view.getUint32(at + 10);
-  const id = get48(view, at);
-  const names = get48(view, at + 14);
-  const long = (flags & LONG) !== 0;
-  const clock = hasLeft ? LONGEST_EDIT_GAP << 10 : view.getUint16(at + 34);
   const hold = hasLeft ? 0 : (flags >> 10) & 7;
   const extra = at + sizeAt(view, at);
   const note = hasLeft ? view.getUint8(at + 30) >> 2 : view.getUint8(hold > 0 ? extra + 11 : at + 33);
-  return {
-    id,
-    version: view.getUint8(at + 6) * 2 ** 32 + view.getUint32(at + 7),
-    places: view.getUint16(at + 28),
-    title: names & 0x3ffff,
-    link: Math.floor(names / 2 ** 18),
-    published: view.getUint32(at + 20),
-    updated: view.getUint32(at + 24),
-    enclosure: (flags >> 13) & 0x7ff,
-    hints: clock & 0x3ff,
-    item: long ? get48(view, at + 36) : id,
-    numberIsLabel: (flags & NUMBER_IS_LABEL) !== 0,
-    earlier: long ? [42, 44, 46].map((offset) => view.getUint16(at + offset)).filter(Boolean) : NONE,
-    shared: (flags & SHARED) !== 0,
-    ownKey: (flags & OWN_KEY) !== 0,
-    neverSent: (flags & NEVER_SENT) !== 0,
-    skipped: (flags & SKIPPED) !== 0,
-    filtered: (flags & FILTERED) === FILTERED,
-    cause: note % AGAIN || undefined,
-    unsent: (flags & UNSENT) !== 0,
-    again: note >= AGAIN || undefined,
-    foreign: (flags & FOREIGN) !== 0,
-    versionOnly: (flags & FILTERED) === VERSION_ONLY,
-    restless: (flags & RESTLESS) !== 0,
-    hold,
-    heldAt: hold > 0 ? view.getUint16(at + 32) : 0,
-    editedAt: hasLeft ? 0 : view.getUint16(at + 30),
-    editGap: clock >> 10,
-    leftAt: hasLeft ? leftAtOf(view, at) : 0,
-    heldVersion: (hold > 0 && get48(view, extra)) || undefined,
-    reading: hasLeft || hold > 0 ? undefined : readingAt(view, extra),
-  };
+  entry.numberIsLabel = (flags & NUMBER_IS_LABEL) !== 0;
+  entry.shared = (flags & SHARED) !== 0;
+  entry.ownKey = (flags & OWN_KEY) !== 0;
+  entry.neverSent = (flags & NEVER_SENT) !== 0;
+  entry.skipped = (flags & SKIPPED) !== 0;
+  entry.filtered = (flags & FILTERED) === FILTERED;
+  entry.cause = note % AGAIN || undefined;
+  entry.unsent = (flags & UNSENT) !== 0;
+  entry.again = note >= AGAIN || undefined;
+  entry.foreign = (flags & FOREIGN) !== 0;
+  entry.versionOnly = (flags & FILTERED) === VERSION_ONLY;
+  entry.restless = (flags & RESTLESS) !== 0;
+  if (flags & LONG) {
+    entry.item = get48(view, at + 36);
+    entry.earlier = [42, 44, 46].map((offset) => view.getUint16(at + offset)).filter(Boolean);
+  }
+  if (hold > 0) {
+    entry.hold = hold;
+    entry.heldAt = view.getUint16(at + 32);
+    entry.heldVersion = get48(view, extra) || undefined;
+  }
+  if (hasLeft) entry.leftAt = leftAtOf(view, at);
+  else {
+    entry.editedAt = view.getUint16(at + 30);
+    entry.editGap = view.getUint16(at + 34) >> 10;
+    entry.reading = readingAt(view, at);
+  }
+  return entry;
 }
 
 /** Returns where the entry ends. */

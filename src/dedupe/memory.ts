@@ -21,10 +21,10 @@ import type { FeedState } from './state.js';
 
 const ENTRIES_A_STEP = 2048;
 const charactersOf = (bytes: number) => (bytes / 3) * 4;
-const viewOfBase64 = (text: string) => viewOf(Buffer.from(text, 'base64'));
+export const viewOfBase64 = (text: string) => viewOf(Buffer.from(text, 'base64'));
 
 /** Walks the entries of a state's `left` or `present`. */
-function* eachEntry(view: DataView, part: 'left' | 'present', work: (at: number) => void): Steps<void> {
+export function* eachEntry(view: DataView, part: 'left' | 'present', work: (at: number) => void): Steps<void> {
   const extra = part === 'present' ? PRESENT_EXTRA_BYTES : 0;
   for (let at = 0, count = 1; at < view.byteLength; at += sizeAt(view, at) + extra, count++) {
     work(at);

@@ -18,17 +18,17 @@ export interface Overlap {
 }
 
 /** A known item, and how many items have come into the document or gone from it on either side. */
-interface Survivor {
-  cameAbove: number;
-  cameBelow: number;
-  wentAbove: number;
-  wentBelow: number;
+class Survivor {
+  cameAbove = 0;
+  cameBelow = 0;
+  wentAbove = 0;
+  wentBelow = 0;
   /** In seconds, or 0. */
-  date: number;
+  date = 0;
   /** Whether no known item stands next to it. */
-  alone: boolean;
+  alone = false;
   /** Whether it was missing from the document before, as from another copy of the feed. */
-  returned: boolean;
+  returned = false;
 }
 
 /** Items come in at one end of a feed and go at the other. The order in which this one has moved along with them. */
@@ -58,15 +58,15 @@ function* survivorsOf(matches: readonly Match[], before: readonly Entry[], gone:
     if (came[index]) cameAbove++;
     if (!entry) return;
     const wentAbove = wentAboveOf.get(entry);
-    survivors.push({
-      cameAbove,
-      cameBelow: arrivals - cameAbove,
-      wentAbove: wentAbove ?? 0,
-      wentBelow: went - (wentAbove ?? 0),
-      date: digests.updated,
-      alone: !(index > 0 && matches[index - 1]?.entry) && !matches[index + 1]?.entry,
-      returned: wentAbove === undefined,
-    });
+    const survivor = new Survivor();
+    survivor.cameAbove = cameAbove;
+    survivor.cameBelow = arrivals - cameAbove;
+    survivor.wentAbove = wentAbove ?? 0;
+    survivor.wentBelow = went - survivor.wentAbove;
+    survivor.date = digests.updated;
+    survivor.alone = !(index > 0 && matches[index - 1]?.entry) && !matches[index + 1]?.entry;
+    survivor.returned = wentAbove === undefined;
+    survivors.push(survivor);
   });
   return { survivors, arrivals };
 }

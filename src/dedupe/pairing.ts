@@ -6,12 +6,23 @@ import { type Digests, wordsOf } from './item-digests.js';
 import { each, filter, groupBy } from './lists.js';
 
 /** An item of a document, and what is remembered of it. */
-export interface Match extends Item {
+export class Match implements Item {
+  readonly digests: Item['digests'];
+  readonly detail: Item['detail'];
+  readonly hash?: number;
   entry: Entry | undefined;
   /** Different items have been seen under its id. */
-  shared: boolean;
-  /** Whether it stands in the feed's own document, and not on an older page. */
-  present: boolean;
+  shared = false;
+
+  /** `present`: it stands in the feed's own document, and not on an older page. */
+  constructor(
+    { digests, detail, hash }: Item,
+    readonly present: boolean,
+  ) {
+    this.digests = digests;
+    this.detail = detail;
+    this.hash = hash;
+  }
 }
 
 export const idProvesNothing = ({ shared, digests }: Match): boolean => shared || digests.anonymous;

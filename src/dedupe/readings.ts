@@ -1,11 +1,10 @@
 // What lets a poll pass over the items whose bytes it has read before, in this process or another.
 import { viewOf } from '../runtime/bytes.js';
 import type { Steps } from '../runtime/slices.js';
-import { type Entry, isHeldAt, PRESENT_EXTRA_BYTES, type Reading, sizeAt } from './entry.js';
+import { type Entry, isHeldAt, PRESENT_EXTRA_BYTES, Reading, readingAt, StoredDigests, sizeAt } from './entry.js';
 import type { Item } from './item.js';
 import type { Digests, ItemDigests } from './item-digests.js';
-import { each } from './lists.js';
-import { Memory } from './memory.js';
+import { eachEntry, viewOfBase64 } from './memory.js';
 import { type FeedState, withFields } from './state.js';
 
 const haveSameDigests = (a: Digests, b: Digests) =>
@@ -22,33 +21,40 @@ const haveSameDigests = (a: Digests, b: Digests) =>
 /** Nothing if the item's digests could not be made again from its entry, as while its edit is held back. */
 export function readingOf({ hash, digests }: Item, entry: Entry): Reading | undefined {
   if (hash === undefined || !haveSameDigests(entry, digests)) return undefined;
-  return { hash, label: digests.label, anonymous: digests.anonymous, updatedOnly: digests.updatedOnly };
+  return new Reading(hash, digests.label, digests.anonymous, digests.updatedOnly);
+}
+
+class KnownDigests extends StoredDigests implements ItemDigests {
+  readonly label: number;
+  readonly anonymous: boolean;
+  readonly updatedOnly: boolean;
+
+  constructor(view: DataView, at: number, { label, anonymous, updatedOnly }: Reading) {
+    super(view, at, false);
+    this.label = label;
+    this.anonymous = anonymous;
+    this.updatedOnly = updatedOnly;
+  }
+}
+
+class KnownItem implements Item {
+  readonly detail = undefined;
+
+  constructor(
+    readonly digests: ItemDigests,
+    public hash: number,
+  ) {}
 }
 
 /** The items of the feed's last document that need not be read again. */
-export function* knownItems(state: FeedState): Steps<(Item & { hash: number })[]> {
-  const items: (Item & { hash: number })[] = [];
-  yield* each((yield* Memory.open(state)).present, (entry) => {
-    if (!entry.reading) return;
-    const { id, version, places, title, link, published, updated, enclosure, hints } = entry;
-    const { hash, label, anonymous, updatedOnly } = entry.reading;
-    const digests: ItemDigests = {
-      id,
-      label,
-      version,
-      places,
-      title,
-      link,
-      published,
-      updated,
-      enclosure,
-      hints,
-      anonymous,
-      updatedOnly,
-    };
-    items.push({ digests, detail: undefined, hash });
+export function* knownItems({ present }: FeedState): Steps<KnownItem[]> {
+  const items: KnownItem[] = [];
+  const view = viewOfBase64(present);
+  yield* eachEntry(view, 'present', (at) => {
+    const reading = readingAt(view, at);
+    if (reading) items.push(new KnownItem(new KnownDigests(view, at, reading), reading.hash));
   });
-  return items;
+  return items.reverse();
 }
 
 function withoutReadings(present: string): Buffer {

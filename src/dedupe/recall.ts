@@ -5,7 +5,7 @@ import type { Item } from './item.js';
 import type { ItemDigests } from './item-digests.js';
 import { each } from './lists.js';
 import { Memory } from './memory.js';
-import type { Match } from './pairing.js';
+import { Match } from './pairing.js';
 import type { FeedState } from './state.js';
 
 /** Items that agree in this are exact copies. */
@@ -17,8 +17,9 @@ export function* matchesOf(present: readonly Item[], older: readonly Item[]): St
   const firstOfId = new Map<number, Match>();
   const seen = new Set<string>();
   const matches: Match[] = [];
-  yield* each(items, ({ digests, detail, hash }, index) => {
-    const match = { digests, detail, hash, entry: undefined, shared: false, present: index < present.length };
+  yield* each(items, (item, index) => {
+    const { digests } = item;
+    const match = new Match(item, index < present.length);
     const first = firstOfId.get(digests.id);
     if (first) {
       const key = copyKeyOf(digests);

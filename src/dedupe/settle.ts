@@ -2,7 +2,7 @@
 import type { Steps } from '../runtime/slices.js';
 import type { Change } from './change.js';
 import { isAnotherVersion } from './edits.js';
-import { type Entry, isBeforeStart, newEntry } from './entry.js';
+import { Entry, isBeforeStart } from './entry.js';
 import { each } from './lists.js';
 import { Memory } from './memory.js';
 import { tally } from './plan.js';
@@ -44,7 +44,7 @@ export function nextAfter(outcome: Outcome, next: Change): Change {
 /** Takes an entry back to the version before the change. What says which item it is stays as it was last seen. */
 function markUnsent(entry: Entry, { kind, origin }: Change): void {
   const { id, link, published, shared, ownKey, leftAt } = entry;
-  const before = origin.before ?? newEntry(origin.digests, origin.item);
+  const before = origin.before ?? new Entry(origin.digests, origin.item);
   const neverSent = kind === 'new';
   const skipped = origin.before !== undefined && (neverSent || before.skipped);
   const { cause, again } = before;
@@ -92,7 +92,7 @@ function* openEntries(state: FeedState, items: readonly number[], now: number) {
     entryOf({ origin: { item, digests, shared, ownKey } }: Change): Entry {
       const known = entries.get(item);
       if (known) return known;
-      const entry = { ...newEntry(digests, item), shared, ownKey, leftAt: now };
+      const entry = { ...new Entry(digests, item), shared, ownKey, leftAt: now };
       restored.push(entry);
       return entry;
     },
