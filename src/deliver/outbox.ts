@@ -147,6 +147,10 @@ export class Outbox {
     return this.#needsReload;
   }
 
+  get needsCommitter(): boolean {
+    return this.isDirty || this.#needsReload;
+  }
+
   /** Whether a poll waits, or records were written that no poll has been told of. */
   get hasWaitingPolls(): boolean {
     return this.#polls !== undefined;

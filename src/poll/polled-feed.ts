@@ -241,7 +241,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
   /** Polls it now, or right after the poll or reset under way, and calls back once all that it holds is committed. */
   pollNow(listener: PollListener): void {
     this.#listeners = this.#listeners?.concat(listener) ?? [listener];
-    this.flush();
+    if (this.#outbox?.needsCommitter) this.flush();
     if (this.#phase !== 'idle' && this.#phase !== 'scheduled') return;
     this.#stages.scheduler.delete(this);
     this.dueAt = Date.now();
@@ -369,7 +369,7 @@ export class PolledFeed implements Scheduled, OutboxOwner {
     const hasRetries = !refusal && !deferred && !!outbox.failed?.size;
     const waits = appended || hasRetries || (outbox.isDirty ? listeners : outbox.hasWaitingPolls);
     const delivery = waits ? outbox.deliver(polled.seen) : undefined;
-    if (waits || outbox.isDirty || outbox.needsReload) this.flush();
+    if (waits || outbox.needsCommitter) this.flush();
     else if (!ended.deferred) this.deliveryChanged(undefined);
     this.#learn(polled);
     this.#end(ended, stats);

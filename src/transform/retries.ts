@@ -31,7 +31,7 @@ export const LOST_MESSAGE = `${LEFT}. Only its rss.item is known, which stands a
  * transform is told so and gives a record.
  */
 export class TransformRetries<Job extends { change: Change; bytes: number }> {
-  readonly #notes: Map<number, FailedItem>;
+  readonly #notes = new Map<number, FailedItem>();
   readonly #held = new Map<number, Job>();
   /** The held items that the last poll did not find in the feed. */
   readonly #left = new Set<number>();
@@ -42,7 +42,7 @@ export class TransformRetries<Job extends { change: Change; bytes: number }> {
   #last: { change: Change; cause: Error; error?: RssSourceError } | undefined;
 
   constructor(stored: FeedState['failing'], all: HeldBytes) {
-    this.#notes = new Map(decodeFailed(stored ?? '').map((note) => [note.item, note]));
+    for (const note of stored ? decodeFailed(stored) : []) this.#notes.set(note.item, note);
     this.#all = all;
   }
 
