@@ -252,7 +252,8 @@ export const isHeaderName = (name: string) => /^[\w!#$%&'*+.^`|~-]+$/.test(name)
 
 export const isHeaderValue = (value: string) => !/[^\t\x20-\x7e\x80-\xff]/.test(value);
 
-export const isProxyUrl = (url: string) => /^(?:https?|socks(?:4a?|5h?)):\/\/[^/]/i.test(url) && URL.canParse(url);
+export const isProxyUrl = (url: string) =>
+  /^(?:https?|socks(?:4a?|5h?)):\/\/[^/]/i.test(url) && URL.parse(url) !== null;
 
 export const sha256 = (data: string | Uint8Array) => createHash('sha256').update(data).digest('base64');
 

@@ -16,12 +16,12 @@ const unbounded = z.union([z.number().min(0), z.literal(Infinity)]);
 const text = z.string().min(1);
 
 export const urlSchema = named('an absolute http or https URL', z.string()).refine(
-  (url) => /^\s*https?:\/\//i.test(url) && URL.canParse(url),
+  (url) => /^\s*https?:\/\//i.test(url) && URL.parse(url) !== null,
 );
 
 /** A URL that is shown to others, or stored. */
 const openUrl = urlSchema.refine(
-  (url) => !URL.canParse(url) || withoutSecrets(url) === new URL(url).href,
+  (url) => !URL.parse(url) || withoutSecrets(url) === new URL(url).href,
   'must have no login, token or fragment',
 );
 
@@ -110,7 +110,7 @@ export const exportedSchema = z.object({ paused: z.boolean(), inline: z.array(te
 export const feedInputSchema = z.union([urlSchema, feedSchema]);
 
 const isOrigin = (origin: string) =>
-  /^https?:\/\/(?:\*\.)?[^\s*%/\\?#@.][^\s*%/\\?#@]*\/?$/i.test(origin) && URL.canParse(origin);
+  /^https?:\/\/(?:\*\.)?[^\s*%/\\?#@.][^\s*%/\\?#@]*\/?$/i.test(origin) && URL.parse(origin) !== null;
 const origins = z.array(
   z
     .string()

@@ -200,7 +200,7 @@ const PUBLIC_HEADERS =
 
 function headerSecrets([name, value]: [string, string]): Secret[] {
   if (isCredentialHeader(name)) return credentialSecrets(value);
-  if (PUBLIC_HEADERS.test(name) || isAddress(value)) return URL.canParse(value) ? urlSecrets(new URL(value)) : [];
+  if (PUBLIC_HEADERS.test(name) || isAddress(value)) return URL.parse(value) ? urlSecrets(new URL(value)) : [];
   return partsOf(value).filter((part) => !couldBeText(part.value));
 }
 

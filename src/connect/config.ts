@@ -73,7 +73,7 @@ function feedsOf({ text, problems }: Reader): string[] {
   const byDocument = new Map<string, string>();
   urls.forEach((url, index) => {
     // By its place, since a URL that cannot be parsed cannot be cleared of its secrets.
-    if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
+    if (!/^https?:\/\//i.test(url) || !URL.parse(url)) {
       problems.push(`rss.urls: entry ${index + 1} is not an http or https URL (spaces separate the entries)`);
       return;
     }

@@ -16,7 +16,7 @@ const NOISE =
 
 /** A link's key, and the same with a slash at the end of its path. Nothing for a site's front page. */
 export function formsOf(link: string | undefined): [key: string, withSlash: string] | undefined {
-  const url = link && /^https?:/i.test(link) && URL.canParse(link) ? new URL(link) : undefined;
+  const url = link && /^https?:/i.test(link) && URL.parse(link);
   if (!url) return undefined;
   const path = url.pathname.replace(/;jsessionid=[^/]*/i, '').replace(/\/$/, '');
   const pairs = url.search.slice(1).split('&');

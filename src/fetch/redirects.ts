@@ -17,11 +17,11 @@ const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 
 /** Where a redirect or page link leads. */
 function linkTarget(context: FetchContext, link: string | undefined, from: URL, status?: number): URL {
-  if (!link || !URL.canParse(link, from.href)) {
+  const url = link && URL.parse(link, from.href);
+  if (!url) {
     const what = status ? `the Location of ${statusLine(status)}` : 'the link to an older page';
     throw new RssSourceError('http', `${what} is not a URL`, { status });
   }
-  const url = new URL(link, from);
   const { publicUrl, secrets } = context.feed;
   context.noteReceived([...urlSecrets(url, secrets.params), ...tokenSecrets(url, secrets.params, publicUrl)]);
   if (url.protocol === 'http:' || url.protocol === 'https:') return url;

@@ -5,8 +5,8 @@ import { headerOf, type ReplyHeaders } from './headers.js';
 
 /** Another server may sign its URLs under any name, so only a page number or the like is shown of a query. */
 function shownUrl({ feed, feedUrl }: FetchContext, target: string, base: URL): string {
-  if (!URL.canParse(target, base.href)) return REDACTED;
-  const url = new URL(target, base);
+  const url = URL.parse(target, base.href);
+  if (!url) return REDACTED;
   if (url.href === feedUrl.href) return feed.publicUrl;
   if (feed.disguised) return `${url.protocol}//${url.host}/${REDACTED}`;
   const query = url.search.replace(/([?&])([^&=]*=)?([^&]*)/g, (pair, lead: string, name = '', value: string) =>

@@ -42,7 +42,7 @@ function httpSecrets(http: HttpOptions): string[] {
   });
   const proxy = typeof http.proxy === 'string' ? { url: http.proxy } : http.proxy;
   const ofProxy = proxy
-    ? [...(URL.canParse(proxy.url) ? urlSecrets(new URL(proxy.url)) : []), ...loginSecrets(proxy)]
+    ? [...(URL.parse(proxy.url) ? urlSecrets(new URL(proxy.url)) : []), ...loginSecrets(proxy)]
     : [];
   return [...headers, ...loginSecrets(http), ...ofProxy];
 }

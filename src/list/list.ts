@@ -39,7 +39,8 @@ const requestKey = (id: string, key: string) => `${REQUEST}${id}/${key}`;
 
 export function unknownFeed(name: string): RssSourceError {
   // A URL that is not ours may have a secret anywhere.
-  const shown = /^https?:/i.test(name) && URL.canParse(name) ? `that URL on ${new URL(name).host}` : `the id '${name}'`;
+  const url = /^https?:/i.test(name) && URL.parse(name);
+  const shown = url ? `that URL on ${url.host}` : `the id '${name}'`;
   return new RssSourceError('config', `No single feed of this source has ${shown}`);
 }
 
@@ -88,7 +89,7 @@ export class List {
     if (!entry) return undefined;
     const { input } = inputOf(key, entry);
     // An entry of an earlier release may still have its tokens.
-    const isShown = input.publicUrl !== undefined || !URL.canParse(input.url);
+    const isShown = input.publicUrl !== undefined || !URL.parse(input.url);
     return isShown ? input : { ...input, url: withoutSecrets(input.url, this.#paramsOf(entry)) };
   }
 
@@ -271,15 +272,16 @@ export class List {
 
   /** The key that a feed of this name has, unless it is a URL of one with an id. */
   #keyFor(name: string): string {
-    return /^https?:/i.test(name) && URL.canParse(name) ? withoutSecrets(name, this.#rules.defaults.params) : name;
+    return /^https?:/i.test(name) && URL.parse(name) ? withoutSecrets(name, this.#rules.defaults.params) : name;
   }
 
   #matches(name: string, draft: Draft): string[] {
     if (typeof name !== 'string') throw new RssSourceError('config', "Give the feed's id or URL, as a string");
     // An unreadable entry can still be removed.
     if (this.#entry(draft, name) || draft.isUnreadable(FEED + name)) return [name];
-    if (!URL.canParse(name)) return [];
-    const [{ href }, plain] = [new URL(name), this.#keyFor(name)];
+    const href = URL.parse(name)?.href;
+    if (!href) return [];
+    const plain = this.#keyFor(name);
     const [exact, loose]: [string[], string[]] = [[], []];
     for (const key of new Set([href, plain].flatMap((url) => this.#index.keysOf(url)))) {
       const entry = this.#entry(draft, key);
@@ -420,7 +422,7 @@ export class List {
     // As stored, since this process's own URL may have a secret that only the feed's options mask.
     const { url, id, startFrom } = inputOf(key, entry).input;
     const feed = resolveFeed(
-      { url: URL.canParse(url) ? url : 'http://unknown.invalid/', id, startFrom },
+      { url: URL.parse(url) ? url : 'http://unknown.invalid/', id, startFrom },
       this.#rules.origins.withhold(this.#rules.defaults, [...credentialsOf(this.#rules.defaults).keys()]),
     );
     return { ...feed, key, problem: `Cannot poll ${feed.publicUrl}: ${problem}` };

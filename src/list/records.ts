@@ -143,7 +143,7 @@ export function canRead(key: string, json: string): boolean {
   }
 }
 
-const isFeedUrl = (url: string) => /^https?:/i.test(url) && URL.canParse(url);
+const isFeedUrl = (url: string) => /^https?:/i.test(url) && URL.parse(url) !== null;
 
 /** The stored records with changes laid over them. */
 export class Draft {

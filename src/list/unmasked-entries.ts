@@ -4,7 +4,7 @@ import type { ListEntry } from './entry.js';
 import { type Draft, FEED, PAUSE, REQUEST } from './records.js';
 
 const masked = (url: string, params: ParamRules | undefined) =>
-  /^https?:/i.test(url) && URL.canParse(url) ? withoutSecrets(url, params) : url;
+  /^https?:/i.test(url) && URL.parse(url) ? withoutSecrets(url, params) : url;
 
 function move(draft: Draft, from: string, to: string, value = draft.get<object>(from)): void {
   if (!value) return;

@@ -68,9 +68,6 @@ export class Callbacks {
 
   /** A hub may give a topic back in another spelling. */
   #digestOf(topic: string): Buffer {
-    return this.#derive('topic', percentDecode(URL.canParse(topic) ? new URL(topic).href : topic)).subarray(
-      0,
-      TOPIC_BYTES,
-    );
+    return this.#derive('topic', percentDecode(URL.parse(topic)?.href ?? topic)).subarray(0, TOPIC_BYTES);
   }
 }

@@ -13,8 +13,8 @@ const YOUTUBE_CHANNEL = /^https?:\/\/(?:www\.)?youtube\.com\/(?:xml\/)?feeds\/vi
 
 /** Whether a URL can be given to others. */
 function isOpen(url: string, { settings }: Feed): boolean {
-  if (url.length > MAX_URL_LENGTH || !/^https?:\/\//i.test(url) || !URL.canParse(url)) return false;
-  return withoutSecrets(url, settings.params) === new URL(url).href.split('#')[0];
+  const parsed = url.length <= MAX_URL_LENGTH && /^https?:\/\//i.test(url) && URL.parse(url);
+  return !!parsed && withoutSecrets(parsed, settings.params) === parsed.href.split('#')[0];
 }
 
 /** A feed with a secret or credentials is never named to a hub. The login of a proxy is no secret of the feed. */

@@ -80,7 +80,7 @@ function examine(source: Source, baseUrl: string): WebPageSummary {
   const urls = [...(links.size > 0 ? links : anchors)].map((href) =>
     absolute({ href: withHttpScheme(href), base: page.base ?? baseUrl }),
   );
-  page.feeds = [...new Set(urls)].filter((url) => /^https?:/i.test(url) && URL.canParse(url));
+  page.feeds = [...new Set(urls)].filter((url) => /^https?:/i.test(url) && URL.parse(url));
   return page;
 }
 

@@ -9,7 +9,7 @@ export interface Reference {
 /** An absolute URL is left exactly as the publisher wrote it, and so is one that cannot be resolved. */
 export function absolute({ href, base }: Reference): string {
   if (/^[a-z][a-z\d+.-]*:/i.test(href)) return href;
-  return URL.canParse(href, base) ? new URL(href, base).href : href;
+  return URL.parse(href, base)?.href ?? href;
 }
 
 /** Makes the URLs of one item absolute. Each takes a copy of its base, so a small item could become a huge one. */

@@ -108,7 +108,7 @@ export class Inspector {
 
   async #visit(visit: Visit, page?: { url: string; from: FetchReply }): Promise<Visit> {
     const [site, signal] = [this.#site, this.#signal];
-    const publicUrl = URL.canParse(visit.url) ? withoutSecrets(visit.url, site.settings.params) : site.publicUrl;
+    const publicUrl = URL.parse(visit.url) ? withoutSecrets(visit.url, site.settings.params) : site.publicUrl;
     let reply: FetchReply | undefined;
     try {
       reply = await this.#fetcher.fetch({ feed: { ...site, publicUrl }, page, signal });

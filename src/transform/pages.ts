@@ -93,7 +93,7 @@ export class Pages {
     const { scheduler } = this.#parts;
     const feed = this.#feed;
     const deadline = this.#deadline;
-    const given = URL.canParse(link) ? new URL(link) : undefined;
+    const given = URL.parse(link);
     if (given?.protocol !== 'http:' && given?.protocol !== 'https:') {
       throw this.#error('blocked', 'only absolute http and https URLs are fetched');
     }

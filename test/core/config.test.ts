@@ -110,3 +110,8 @@ test('a reset begins with the present items unless told otherwise', () => {
     expect(() => resolveReset(wrong)).toThrow(expect.objectContaining({ code: 'config' }));
   }
 });
+
+test('a host with an umlaut is accepted anywhere in a long list', () => {
+  const feeds = Array.from({ length: 20_000 }, (_, n) => ['https://bücher.test', n].join('/'));
+  expect(resolveConfig({ ...own, feeds }).feeds.at(-1).url).toBe('https://xn--bcher-kva.test/19999');
+});

@@ -406,3 +406,11 @@ test('namespace data comes on request, under any prefix', async () => {
     _geo: { lat: 1 },
   });
 });
+
+// V8 optimizes a function after some thousand calls, and Node 20's `URL.canParse` then refuses Latin-1 host names.
+test('a link to a host with an umlaut is resolved however many came before it', async () => {
+  const links = '<a href="//bü.test/a">a</a>'.repeat(1000);
+  const items = await fieldsOf(rss(`<item><description><![CDATA[${links}]]></description></item>`.repeat(40)));
+  const hrefs = new Set(items.flatMap(({ content }) => content.match(/href="[^"]*"/g)));
+  expect([...hrefs]).toEqual(['href="https://xn--b-eha.test/a"']);
+});

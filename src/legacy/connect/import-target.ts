@@ -34,7 +34,7 @@ export function importTarget(config: RssSourceConfig): ImportTarget {
   const exact = new Set(feeds.map(({ url }) => url));
 
   function match(connectorUrls: Iterable<string>) {
-    const written = [...new Set(connectorUrls)].filter((url) => URL.canParse(url));
+    const written = [...new Set(connectorUrls)].filter((url) => URL.parse(url));
     const indexes = new Map<string, Map<string, string[]>>();
     /** Which parts of a URL are secret depends on the feed, so there is an index for each set of rules. */
     function urlsOf({ url: own, settings: { params } }: (typeof feeds)[number]): string[] {

@@ -77,7 +77,7 @@ export function enterScope(parent: Scope, attributes: Iterable<[name: string, va
   if (!href) return scope;
   const base = absolute({ href, base: parent.base });
   if (base.length > LIMITS.baseLength) throw pastLimit('characters in xml:base', LIMITS.baseLength);
-  return URL.canParse('a', base) ? { ...scope, base, hasXmlBase: true } : scope;
+  return URL.parse('a', base) ? { ...scope, base, hasXmlBase: true } : scope;
 }
 
 /** Bare for the format's own elements, else with the customary prefix of its namespace: `title`, `dc:creator`. */

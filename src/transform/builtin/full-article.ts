@@ -37,7 +37,7 @@ function isTemporary(error: unknown): boolean {
 /** An item with no link of its own has that of its enclosure, which may be an hour of audio. */
 const hasPage = ({ link, enclosures = [] }: FeedItem) =>
   WEB_URL.test(link) &&
-  URL.canParse(link) &&
+  URL.parse(link) !== null &&
   enclosures.every(({ url, type = '' }) => url !== link || HTML_TYPE.test(type));
 
 const isHomePage = (url: string) => URL.parse(url)?.pathname === '/' && !/\?./.test(url);
