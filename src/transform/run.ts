@@ -43,13 +43,6 @@ interface Said {
   article?: { link: string; outcome: string };
 }
 
-const kindOf = (value: unknown) =>
-  value === undefined || value === null
-    ? String(value)
-    : Array.isArray(value)
-      ? 'a list'
-      : `a value of type ${typeof value}`;
-
 function shapeProblem(record: unknown): string | undefined {
   if (!isRecord(record)) return `${kindOf(record)}; return the record, or null to filter the item out`;
   const { key, headers, value } = record;
