@@ -115,7 +115,11 @@ export class IdleConnections {
 
   /** Called once for each new connection. */
   watch(connection: Connection): void {
-    connection.socket.once('close', () => this.#remove(connection.key, (idle) => idle === connection));
+    const { key, socket } = connection;
+    socket.once('close', () => {
+      this.#remove(key, (idle) => idle === connection);
+      if (this.#byKey.get(key)?.length === 0) this.#byKey.delete(key);
+    });
   }
 
   take(key: string, publicOnly: boolean): Connection | undefined {
@@ -139,7 +143,6 @@ export class IdleConnections {
     const index = idle?.findLastIndex(fits) ?? -1;
     if (!idle || index < 0) return undefined;
     this.#quota.left++;
-    if (idle.length === 1) this.#byKey.delete(key);
     return idle.splice(index, 1)[0];
   }
 }
