@@ -11,14 +11,16 @@ export function shareNextRun<Item = void, Result = void>(
   schedule: (begin: () => Promise<Result>) => Promise<Result> = pLimit(1),
 ): (item: Item) => Promise<Result> {
   let items: Item[] = [];
-  let next: Promise<Result>;
+  /** Dropped once the run begins, or it would keep the run's result in memory. */
+  let next: Promise<Result> | undefined;
   const begin = async () => {
     const batch = items;
     items = [];
+    next = undefined;
     return run(batch);
   };
   return (item) => {
     if (items.push(item) === 1) next = schedule(begin);
-    return next;
+    return next as Promise<Result>;
   };
 }

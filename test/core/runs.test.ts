@@ -1,3 +1,5 @@
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { expect, test } from 'vitest';
 import { retryUntilAborted } from '../../src/runtime/retry.js';
 import { shareNextRun } from '../../src/runtime/shared-run.js';
@@ -16,6 +18,16 @@ test('calls made during a run share the next one, which waits for it and does no
   await nextTurn();
   runs[1].resolve(runs[1].items.join());
   expect(await Promise.all(second)).toEqual(['c,d', 'c,d']);
+});
+
+test("a run's result, such as the states of a load, is not kept in memory", async () => {
+  setFlagsFromString('--expose-gc');
+  const call = shareNextRun(() => new Map());
+  const result = await call().then((states) => new WeakRef(states));
+  await nextTurn();
+  runInNewContext('gc')();
+  expect(result.deref()).toBeUndefined();
+  expect(await call()).toEqual(new Map());
 });
 
 test('a call is retried until it works, its policy gives up, or the signal ends the wait', async () => {
