@@ -76,7 +76,7 @@ export class PollHistory {
   learn({ status, maxAgeMs, movedTo, head, error, appended }: Polled, outbox: Outbox, now: number): boolean {
     if (status !== undefined || error) this.#lastHttpStatus = status ?? error?.status;
     if (status !== undefined && !error) this.#maxAgeMs = maxAgeMs ?? 0;
-    this.lastHead = head ?? this.lastHead;
+    if (head && head.value !== this.lastHead?.value) this.lastHead = head;
     if (appended) this.#learnt = undefined;
     if (outbox.isClosed) return false;
     const { state } = outbox;
