@@ -4,7 +4,8 @@ import pLimit from 'p-limit';
  * Lets callers share the next run. A call joins the run that has not begun yet, or asks for a new one, and settles as
  * that run does. The run gets the arguments of its callers, in order.
  *
- * `schedule` decides when a run begins: by default, once the one before it has ended.
+ * `schedule` decides when a run begins: by default, once the one before it has ended. It must not call `begin` before
+ * it has returned.
  */
 export function shareNextRun<Item = void, Result = void>(
   run: (items: Item[]) => Promise<Result> | Result,

@@ -4,6 +4,7 @@ import { topicSchema } from '../config/kafka.js';
 import { isRecord, problemsOf } from '../config/problems.js';
 import type { Settings } from '../config/resolve.js';
 import { safeCause } from '../config/secrets.js';
+import { kindOf } from '../config/wording.js';
 import { Deadline } from '../fetch/deadline.js';
 import { unlessAborted } from '../runtime/deadline.js';
 import { messageOf, RssSourceError } from '../runtime/errors.js';
