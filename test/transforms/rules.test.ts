@@ -224,9 +224,12 @@ test('the first route to match names the topic', () => {
   expect(fromSpec({ route: [...routes, { topic: 'rest' }] })(items[2])).toEqual({ ...items[2], topic: 'rest' });
 });
 
-test('a search that cannot finish neither keeps, drops nor routes', () => {
-  const record = recordOf({ title: `${'a'.repeat(100)}!` });
-  const rule = { pattern: '^(a+)+$' };
+test.for([
+  [{ pattern: '^(a+)+$' }, `${'a'.repeat(100)}!`],
+  [{ words: '*á*' }, `${'A'.repeat(60_000)}b`],
+  [{ words: '*a* b' }, 'a'.repeat(60_000)],
+])('a search for %j that cannot finish neither keeps, drops nor routes', ([rule, title]) => {
+  const record = recordOf({ title });
   const { blockingMs } = LIMITS;
   onTestFinished(() => void Object.assign(LIMITS, { blockingMs }));
   LIMITS.blockingMs = 100;

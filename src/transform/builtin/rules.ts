@@ -125,11 +125,12 @@ const SHORT = 64 * 1024;
 const isShort = ({ title, author, link, content, fullContent }: FeedItem) =>
   [title, author, link, content, fullContent].every((text) => !text || text.length < SHORT);
 
+/** A search for a stem such as `harbour*` is linear. With any other star, it may pass over the text at each letter. */
+const hasSlowStar = (match = '') => match.includes('*') && !/^[\p{L}\p{N}\p{M}]+\*$/u.test(match);
+
 const mayBeSlow = ({ words, pattern, title, text, author, link, category }: Rule) =>
   pattern !== undefined ||
-  [words, title, text, author, link, category]
-    .flat()
-    .some((match) => typeof match === 'object' || match?.includes('*'));
+  [words, title, text, author, link, category].flat().some((match) => typeof match === 'object' || hasSlowStar(match));
 
 /** Gives the index of the first rule that an item matches, or -1. */
 type Search = (item: FeedItem) => number;
