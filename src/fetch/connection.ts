@@ -102,6 +102,9 @@ let processQuota: Quota | undefined;
 /**
  * The connections that are kept alive. Nothing is kept of a host that has none. At the bound it is the newcomer that is
  * closed: feeds are polled in turn, so the oldest connection is the one that is needed next.
+ *
+ * undici's `Agent` has no bound on idle connections, and pools by origin alone: a feed could get a connection that was
+ * made with another feed's proxy, certificate or permission to reach private addresses.
  */
 export class IdleConnections {
   readonly #byKey = new Map<string, Connection[]>();
