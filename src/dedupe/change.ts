@@ -1,5 +1,7 @@
 // Rule 4: the names under which an item's records are written.
+
 import type { Feed } from '../config/feed.js';
+import { young } from '../runtime/young.js';
 import { bitsOf, digest, ID_BITS } from './digest.js';
 import { earlierPlace } from './edits.js';
 import { bareEntry, EARLIER_VERSIONS, type Entry } from './entry.js';
@@ -100,15 +102,15 @@ export function changeOf(
   const number = hexOf(item);
   const { id, url } = payload.value.feed;
   const itemId = digest(id ?? url, number);
-  const origin: Origin = { mode, digests, stableId, item, shared, ownKey };
+  const origin = young<Origin>({ mode, digests, stableId, item, shared, ownKey });
   if (before) origin.before = before;
   if (foreign) origin.foreign = foreign;
-  return {
+  return young({
     kind: before && !before.neverSent ? 'updated' : 'new',
     itemId,
     key: ownKey ? `${stableId} ${number}` : stableId,
     fingerprint: detail.fingerprint ?? fingerprintOf(itemId, digests, before, mode),
     origin,
     ...payload,
-  };
+  });
 }

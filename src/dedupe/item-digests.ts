@@ -4,6 +4,7 @@
 import type { ReadItem } from '../read/types.js';
 import type { Steps } from '../runtime/slices.js';
 import { squeeze } from '../runtime/text.js';
+import { young } from '../runtime/young.js';
 import { contentOf } from './content.js';
 import { bitsOf, checksum, digest, ID_BITS, VERSION_BITS } from './digest.js';
 import { canonical, hostAndPath, unsigned, withoutSession } from './urls.js';
@@ -99,7 +100,7 @@ export function* digestsOf(read: ReadItem, stableId: string): Steps<ItemDigests>
   const published = secondsOf(
     fields.published === fields.date || !fields.published ? time : Date.parse(fields.published),
   );
-  return {
+  return young({
     id,
     label: bitsOf(digest(`${id} ${published}`, page, title), ID_BITS),
     version: checksum(content.words || full.words, WORDS_BITS) * 2 ** REST_BITS + bitsOf(version, REST_BITS),
@@ -113,5 +114,5 @@ export function* digestsOf(read: ReadItem, stableId: string): Steps<ItemDigests>
       hint('content', text) | hint('fullContent', fullText) | hint('author', author) | hint('categories', categories),
     anonymous: !own.id && !own.link,
     updatedOnly: time !== undefined && !fields.published,
-  };
+  });
 }

@@ -4,6 +4,7 @@ import type { Redact } from '../config/secrets.js';
 import type { ReadItem, ReadWarning } from '../read/types.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Steps } from '../runtime/slices.js';
+import { young } from '../runtime/young.js';
 import type { SkipReason } from '../types/events.js';
 import type { FeedItem, ItemFeed } from '../types/item.js';
 import { bitsOf, digest, VERSION_BITS } from './digest.js';
@@ -58,7 +59,7 @@ function skipOf(read: ReadItem, { settings }: Feed): Payload['skip'] {
 
 function recordValue({ fields }: ReadItem, from: ItemFeed): FeedItem {
   const feed = from.labels ? { ...from, labels: { ...from.labels } } : { ...from };
-  return Object.assign({ feed }, fields);
+  return Object.assign(young({ feed }), fields);
 }
 
 /**

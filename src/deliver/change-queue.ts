@@ -11,6 +11,7 @@ import {
 import type { Served } from '../fetch/types.js';
 import type { OwnedReservation } from '../runtime/memory-budget.js';
 import { nextSlice, sliceSpent } from '../runtime/slices.js';
+import { young } from '../runtime/young.js';
 import { FeedTransforms, type TransformClient } from '../transform/feed-transforms.js';
 import { type HeldBytes, LOST_MESSAGE, TransformRetries } from '../transform/retries.js';
 import type { Transformed, TransformRunner } from '../transform/runner.js';
@@ -167,7 +168,7 @@ export class ChangeQueue implements TransformClient<Queued> {
     const arrival: Arrival = { promoted, served, at, reservation, bytes: 0 };
     const hasTransforms = this.#owner.feed().settings.transforms.length > 0;
     for (const change of changes) {
-      const queued: Queued = { found: change, change, arrival, bytes: bytesOfChange(change), sequence };
+      const queued = young<Queued>({ found: change, change, arrival, bytes: bytesOfChange(change), sequence });
       arrival.bytes += queued.bytes;
       this.#link(queued);
       const superseded = this.retries.take(itemOf(queued));
